@@ -1,0 +1,1 @@
+"""The built-in aggregators, each with its kernel beside it."""

@@ -1,0 +1,71 @@
+"""What the built-in aggregators share."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from streamagg.algebra.aggregator import Aggregator, State
+from streamagg.algebra.states import ObjectStates, States
+from streamagg.columns.batch import Batch
+from streamagg.columns.fields import parse_field
+from streamagg.columns.needs import Need
+
+_States = TypeVar("_States", bound=States)
+_ONLY = np.zeros(1, np.int64)
+
+
+class Builtin(Aggregator[State]):
+    """An aggregator that says what it needs of each field, and never fails on such input.
+
+    So a table can reject unfit records first, and then fold straight into its own states.
+    """
+
+    name: ClassVar[str]
+    needs: ClassVar[tuple[Need, ...]]
+
+    def __init__(self, *fields: str) -> None:
+        self.fields = tuple(map(parse_field, fields))
+
+    def states(self) -> States:
+        """An empty home for the states of a table's keys."""
+        return ObjectStates(self)
+
+    def describe(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.fields))})"
+
+    __repr__ = describe
+
+
+class Columnar(Builtin[_States]):
+    """A built-in that keeps the states of all keys in arrays. Its own state is one key's worth."""
+
+    def __init__(self, field: str) -> None:
+        super().__init__(field)
+
+    @abstractmethod
+    def states(self) -> _States: ...
+
+    def zero(self) -> _States:
+        state = self.states()
+        state.grow(1)
+        return state
+
+    def seq(self, state: _States, batch: Batch) -> _States:
+        state.seq(np.zeros(len(batch), np.int64), batch)
+        return state
+
+    def comb(self, a: _States, b: _States) -> _States:
+        a.comb(_ONLY, b)
+        return a
+
+    def result(self, state: _States) -> Any:
+        return state.results(_ONLY).to_list()[0]
+
+    def dump(self, state: _States) -> Any:
+        return state.dump(_ONLY)
+
+    def load(self, stored: Any) -> _States:
+        state = self.states()
+        state.load(stored, 1)
+        return state

@@ -1,0 +1,1 @@
+"""What an aggregator is, and how its states are held and stored."""

@@ -1,0 +1,108 @@
+"""The aggregator: `zero`, `seq`, `comb` and `result`."""
+
+import copy
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from streamagg.columns.batch import Batch
+
+State = TypeVar("State")
+
+
+class Aggregator(ABC, Generic[State]):
+    """A way to keep a small state that stands in for all the input so far.
+
+    The engine cuts the input where it likes, folds the pieces with `seq`, and merges their states
+    with `comb` in any order. The result is right if, as far as `agrees` can tell:
+
+    - `zero()` is neutral: `comb(zero(), a)` is `a`;
+    - `comb` is associative and commutative;
+    - `seq(a, batch)` is `comb(a, seq(zero(), batch))`.
+    """
+
+    version = 1
+    """Raise it when states stored by the old code no longer mean the same."""
+
+    @abstractmethod
+    def zero(self) -> State:
+        """A new state of no input."""
+
+    @abstractmethod
+    def seq(self, state: State, batch: Batch) -> State:
+        """Fold in a batch. May reuse `state`."""
+
+    @abstractmethod
+    def comb(self, a: State, b: State) -> State:
+        """Merge two states. May reuse `a`; never changes `b`."""
+
+    def result(self, state: State) -> Any:
+        """What a table shows for a state, as plain data. Never changes the state."""
+        return state
+
+    def agrees(self, a: Any, b: Any) -> bool:
+        """Whether two results of the same input count as the same."""
+        return bool(a == b)
+
+    def dump(self, state: State) -> Any:
+        """The state as plain data and arrays. Needed only for a state that is neither."""
+        return state
+
+    def load(self, stored: Any) -> State:
+        """The reverse of `dump`."""
+        state: State = stored
+        return state
+
+    def describe(self) -> str:
+        """What makes this the same aggregator from one run to the next, besides its version.
+
+        By default, the name of its class and those attributes that are text or numbers.
+        """
+        settings = (f"{k}={v!r}" for k, v in sorted(vars(self).items()) if _is_setting(k, v))
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def _is_setting(name: str, value: object) -> bool:
+    if isinstance(value, tuple | list):
+        return all(_is_setting(name, item) for item in value)
+    return name != "version" and isinstance(value, str | int | float | None)
+
+
+class Fold(Aggregator[State]):
+    """An aggregator in Spark's style: a zero value, and a `seq` that takes one record at a time.
+
+    `seq` gets each record as a dict or, given a `field`, each value of it that is not null.
+    """
+
+    def __init__(
+        self,
+        zero: State,
+        seq: Callable[[State, Any], State],
+        comb: Callable[[State, State], State],
+        result: Callable[[State], Any] | None = None,
+        *,
+        field: str | None = None,
+        version: int = 1,
+    ) -> None:
+        self._zero, self._seq, self._comb, self._result = zero, seq, comb, result
+        self._field = field
+        self.version = version
+
+    def zero(self) -> State:
+        return copy.deepcopy(self._zero)
+
+    def seq(self, state: State, batch: Batch) -> State:
+        if self._field is None:
+            return functools.reduce(self._seq, batch.records(), state)
+        values = (value for value in batch.values(self._field) if value is not None)
+        return functools.reduce(self._seq, values, state)
+
+    def comb(self, a: State, b: State) -> State:
+        return self._comb(a, b)
+
+    def result(self, state: State) -> Any:
+        return state if self._result is None else self._result(state)
+
+    def describe(self) -> str:
+        return f"Fold({self._field or ''})"

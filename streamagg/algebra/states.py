@@ -1,0 +1,119 @@
+"""The states of one aggregator for every key of a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, Generic, Self
+
+import numpy as np
+
+from streamagg.algebra.aggregator import Aggregator, State
+from streamagg.columns.arrays import Ints
+from streamagg.columns.batch import Batch
+from streamagg.columns.column import Column
+
+
+class States(ABC):
+    """One state for each *group*, the number that a table gives to a key."""
+
+    @abstractmethod
+    def grow(self, size: int) -> None:
+        """Add zero states until there are `size`. Every group passed below is less than that."""
+
+    @abstractmethod
+    def seq(self, groups: Ints, batch: Batch) -> None:
+        """Fold row i of the batch into the state of `groups[i]`."""
+
+    @abstractmethod
+    def comb(self, groups: Ints, other: Self) -> None:
+        """Merge the other's state i into the state of `groups[i]`. No group comes twice."""
+
+    @abstractmethod
+    def results(self, groups: Ints) -> Column: ...
+
+    @abstractmethod
+    def dump(self, groups: Ints) -> Any:
+        """Some of the states, as plain data and arrays."""
+
+    @abstractmethod
+    def load(self, stored: Any, size: int) -> None:
+        """Become the `size` states that `dump` gave. Raises if that is not what they are."""
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int:
+        """About how much memory the states take."""
+
+
+class ObjectStates(States, Generic[State]):
+    """Keys any aggregator, by keeping a Python object for each state.
+
+    A `comb` may cost as much as both its sides, so merging small states one by one into a large
+    one would be quadratic. They wait on a stack instead, and merge with others of their size, as
+    the digits of a binary counter carry. Reading a state merges what is left.
+    """
+
+    def __init__(self, aggregator: Aggregator[State]) -> None:
+        self._aggregator = aggregator
+        self._stacks: list[list[tuple[int, State]]] = []  # of (pieces merged, state)
+
+    def grow(self, size: int) -> None:
+        self._stacks += ([] for _ in range(size - len(self._stacks)))
+
+    def seq(self, groups: Ints, batch: Batch) -> None:
+        for group, piece in _collect(groups, batch):
+            stack = self._stacks[group]
+            pieces, state = stack.pop() if stack else (1, self._aggregator.zero())
+            stack.append((pieces, _returned(self._aggregator.seq(state, piece), state, "seq")))
+
+    def comb(self, groups: Ints, other: Self) -> None:
+        """The other's states become ours, so it must not be used again."""
+        for group, theirs in zip(groups.tolist(), other._stacks, strict=True):
+            stack = self._stacks[group]
+            for entry in theirs:
+                stack.append(entry)
+                while len(stack) > 1 and stack[-2][0] <= stack[-1][0]:
+                    self._merge_top(stack)
+
+    def _merge_top(self, stack: list[tuple[int, State]]) -> None:
+        (m, a), (n, b) = stack[-2:]
+        stack[-2:] = [(m + n, _returned(self._aggregator.comb(a, b), a, "comb"))]
+
+    def _states(self, groups: Ints) -> Iterator[State]:
+        for group in groups.tolist():
+            stack = self._stacks[group]
+            while len(stack) > 1:
+                self._merge_top(stack)
+            yield stack[0][1] if stack else self._aggregator.zero()
+
+    def results(self, groups: Ints) -> Column:
+        return Column.of([self._aggregator.result(state) for state in self._states(groups)])
+
+    def dump(self, groups: Ints) -> Any:
+        return [self._aggregator.dump(state) for state in self._states(groups)]
+
+    def load(self, stored: Any, size: int) -> None:
+        if not isinstance(stored, list) or len(stored) != size:
+            raise ValueError(f"expected {size} stored states")
+        self._stacks = [[(1, self._aggregator.load(state))] for state in stored]
+
+    @property
+    def nbytes(self) -> int:
+        return 400 * len(self._stacks)
+
+
+def _returned(new: State, old: State, function: str) -> State:
+    if new is None and isinstance(old, list | dict | set):
+        raise TypeError(f"{function} returned None; it must return the state")
+    return new
+
+
+def _collect(groups: Ints, batch: Batch) -> Iterator[tuple[int, Batch]]:
+    """The rows of each group, in their first order."""
+    if not len(groups):
+        return
+    if groups.min() == groups.max():
+        yield int(groups[0]), batch
+        return
+    order = np.argsort(groups, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        yield int(groups[rows[0]]), batch.take(rows)

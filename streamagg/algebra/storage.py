@@ -1,0 +1,121 @@
+"""States as bytes: MessagePack, with an extension for each type that it would lose.
+
+Reading builds only the types named here, so bytes from a topic never run code.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import msgpack
+from numpy.typing import NDArray
+
+from streamagg.errors import StreamaggError
+
+_ARRAY_KINDS = "biufcmMSU"
+
+
+class _Extension(NamedTuple):
+    code: int  # stored, so never reused
+    take_apart: Callable[[Any], Any]
+    put_together: Callable[[Any], Any]
+
+
+def _array_parts(array: NDArray[Any]) -> list[Any]:
+    if array.dtype.kind not in _ARRAY_KINDS:
+        raise _unstorable(f"NumPy array of {array.dtype}")
+    return [array.dtype.str, list(array.shape), np.ravel(array).view(np.uint8).data]
+
+
+def _array(parts: list[Any]) -> NDArray[Any]:
+    dtype, shape, data = parts
+    if np.dtype(dtype).kind not in _ARRAY_KINDS:
+        raise ValueError(f"an array of {dtype} is never stored")
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def _arrow_parts(value: Any) -> list[Any]:
+    import pyarrow as pa
+
+    table = pa.table(value if hasattr(value, "schema") else {"": value})
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    shape = "array" if isinstance(value, pa.Array) else type(value).__name__
+    return [shape, sink.getvalue().to_pybytes()]
+
+
+def _arrow(parts: list[Any]) -> Any:
+    import pyarrow as pa
+
+    shape, data = parts
+    table = pa.ipc.open_stream(data).read_all()
+    table.validate(full=True)
+    if shape == "RecordBatch":
+        return pa.record_batch([c.combine_chunks() for c in table.columns], schema=table.schema)
+    return (
+        table if shape == "Table" else table[0].combine_chunks() if shape == "array" else table[0]
+    )
+
+
+_EXTENSIONS: dict[type | str, _Extension] = {
+    np.ndarray: _Extension(1, _array_parts, _array),
+    np.generic: _Extension(2, np.asarray, lambda array: array[()]),
+    int: _Extension(3, hex, lambda digits: int(digits, 16)),
+    tuple: _Extension(4, list, tuple),
+    set: _Extension(5, list, set),
+    frozenset: _Extension(6, list, frozenset),
+    Counter: _Extension(7, dict, Counter),
+    Fraction: _Extension(8, lambda f: [f.numerator, f.denominator], lambda p: Fraction(*p)),
+    Decimal: _Extension(9, str, Decimal),
+    datetime: _Extension(10, datetime.isoformat, datetime.fromisoformat),
+    date: _Extension(11, date.isoformat, date.fromisoformat),
+    timedelta: _Extension(
+        12, lambda t: [t.days, t.seconds, t.microseconds], lambda p: timedelta(*p)
+    ),
+    dict: _Extension(13, lambda d: [[*d], [*d.values()]], lambda p: dict(zip(*p, strict=True))),
+    "pyarrow.lib": _Extension(14, _arrow_parts, _arrow),
+}
+_BY_CODE = {extension.code: extension for extension in _EXTENSIONS.values()}
+_NATIVE = {type(None), bool, float, str, bytes, memoryview}
+
+
+def _unstorable(what: str) -> StreamaggError:
+    return StreamaggError(
+        f"a state holds a {what}, which cannot be stored: keep to numbers, text, bytes, lists, "
+        "tuples, sets, dicts, Counters and arrays, or give the aggregator `dump` and `load`"
+    )
+
+
+def _tagged(value: Any) -> Any:
+    kind = type(value)
+    if kind in _NATIVE or (kind is int and -(2**63) <= value < 2**64):
+        return value
+    if kind is list:
+        return [_tagged(item) for item in value]
+    if kind is dict and all(type(key) is str for key in value):
+        return {key: _tagged(item) for key, item in value.items()}
+    if isinstance(value, np.generic):
+        kind = np.generic
+    extension = _EXTENSIONS.get(kind) or _EXTENSIONS.get(kind.__module__)
+    if extension is None:
+        raise _unstorable(kind.__name__)
+    return msgpack.Ext(extension.code, to_bytes(extension.take_apart(value)))
+
+
+def _untagged(code: int, data: memoryview) -> Any:
+    if code not in _BY_CODE:
+        raise ValueError(f"unknown extension {code} in a stored state")
+    return _BY_CODE[code].put_together(from_bytes(data))
+
+
+def to_bytes(value: Any) -> bytes:
+    return msgpack.encode(_tagged(value))
+
+
+def from_bytes(data: bytes | memoryview) -> Any:
+    return msgpack.decode(data, ext_hook=_untagged)

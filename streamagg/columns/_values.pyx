@@ -1,0 +1,144 @@
+"""Loops over whole columns: to and from Python, compacting, checking, and reading text."""
+
+from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
+
+from streamagg.columns.cells cimport *
+from streamagg.columns.decimal cimport read_number
+from streamagg.columns.utf8 cimport is_utf8
+
+import msgspec
+import numpy as np
+
+from streamagg.errors import StreamaggError
+
+
+def _plain(value):
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} is not plain data")
+
+
+encode_json = msgspec.json.Encoder(enc_hook=_plain).encode
+decode_json = msgspec.json.Decoder(float_hook=float).decode
+
+
+def from_list(values):
+    kinds_array, cells_array = np.zeros(len(values), np.uint8), np.zeros(len(values), np.int64)
+    cdef uint8_t[::1] kinds = kinds_array
+    cdef int64_t[::1] cells = cells_array
+    cdef bytearray heap = bytearray()
+    cdef Py_ssize_t row
+    for row in range(kinds.shape[0]):
+        value = values[row]
+        if not (value is None or isinstance(value, (str, int, float, bytes))):
+            data = encode_json(value)
+            if data[:1] not in b"[{":  # a date, a NumPy number or the like
+                value = decode_json(data)
+        if value is None:
+            continue
+        if isinstance(value, bool):
+            kinds[row] = TRUE if value else FALSE
+        elif isinstance(value, float):
+            kinds[row], cells[row] = FLOAT, as_cell(value)
+        elif isinstance(value, int) and INT64_MIN <= value <= INT64_MAX:
+            kinds[row], cells[row] = INT, value
+        else:
+            if isinstance(value, str):
+                kinds[row], data = TEXT, value.encode()
+            elif isinstance(value, bytes):
+                kinds[row], data = BYTES, value
+            elif isinstance(value, int):
+                kinds[row], data = BIG, b"%d" % value
+            else:
+                kinds[row] = JSON
+            if len(data) >> LENGTH_BITS:
+                raise StreamaggError(f"a value of {len(data):,} bytes is over the limit of 256 MiB")
+            cells[row] = span(len(heap), len(data))
+            heap += data
+    return kinds_array, cells_array, np.frombuffer(heap, np.uint8)
+
+
+cdef object value_at(const Cells* column, Py_ssize_t row):
+    cdef uint8_t kind = column.kinds[row]
+    if kind == INT:
+        return column.cells[row]
+    if kind == FLOAT:
+        return as_double(column.cells[row])
+    if kind < BIG:
+        return True if kind == TRUE else False if kind == FALSE else None
+    if kind == TEXT:
+        return PyUnicode_DecodeUTF8(<const char*>bytes_at(column, row), length_at(column, row), NULL)
+    data = PyBytes_FromStringAndSize(<const char*>bytes_at(column, row), length_at(column, row))
+    return data if kind == BYTES else int(data) if kind == BIG else decode_json(data)
+
+
+def to_list(column):
+    cdef Cells values = view(column)
+    return [value_at(&values, row) for row in range(values.size)]
+
+
+def compact(column):
+    cdef Cells old = view(column)
+    cells_array, heap_array = column.cells.copy(), np.empty(total_length(&old), np.uint8)
+    cdef int64_t[::1] cells = cells_array
+    cdef uint8_t[::1] heap = heap_array
+    cdef Py_ssize_t row, used = 0
+    with nogil:
+        for row in range(old.size):
+            if old.kinds[row] >= BIG:
+                copy(&heap[used], bytes_at(&old, row), length_at(&old, row))
+                cells[row] = span(used, length_at(&old, row))
+                used += length_at(&old, row)
+    return cells_array, heap_array
+
+
+def is_sound(column):
+    """Whether the column is compact, and holds what its kinds say."""
+    cdef Cells values = view(column)
+    cdef Py_ssize_t row, used = 0, heap_size = len(column.heap)
+    cdef const uint8_t* p
+    for row in range(values.size):
+        if values.kinds[row] < BIG:
+            continue
+        p = values.heap + used
+        if values.kinds[row] > BYTES or values.cells[row] >> LENGTH_BITS != used:
+            return False
+        used += length_at(&values, row)
+        if used > heap_size or values.kinds[row] == TEXT and not is_utf8(p, values.heap + used):
+            return False
+        if values.kinds[row] == BIG or values.kinds[row] == JSON:
+            value_at(&values, row)  # raises ValueError
+    return True
+
+
+def read_numbers(column):
+    """In place, turn each TEXT into the number that it spells, or into BAD."""
+    cdef Cells values = view(column)
+    cdef Py_ssize_t row
+    cdef const uint8_t* p
+    cdef const uint8_t* end
+    with nogil:
+        for row in range(values.size):
+            if values.kinds[row] != TEXT:
+                continue
+            p = bytes_at(&values, row)
+            end = p + length_at(&values, row)
+            while p < end and (p[0] == c' ' or p[0] == c'\t'):
+                p += 1
+            while p < end and ((end - 1)[0] == c' ' or (end - 1)[0] == c'\t'):
+                end -= 1
+            values.kinds[row] = read_number(p, end, &values.cells[row])
+
+
+def read_texts(column):
+    """In place, turn each BYTES into TEXT, or into BAD if it is not UTF-8."""
+    cdef Cells values = view(column)
+    cdef Py_ssize_t row
+    cdef const uint8_t* p
+    with nogil:
+        for row in range(values.size):
+            if values.kinds[row] == BYTES:
+                p = bytes_at(&values, row)
+                values.kinds[row] = TEXT if is_utf8(p, p + length_at(&values, row)) else BAD

@@ -1,0 +1,106 @@
+"""A column of JSON-like values, in three arrays.
+
+A topic has no schema: one field may hold a number, then text, then nothing. So each row has a
+*kind* and an eight-byte *cell*. The cell of an INT or a FLOAT is the number. From BIG on, it is a
+span of the *heap*, so picking rows never copies text.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamagg.columns import _values
+from streamagg.columns.arrays import Bytes, Ints, Rows, expect
+
+NULL, FALSE, TRUE, INT, FLOAT = range(5)
+BAD = 5  # a value that does not suit what it is needed for
+BIG = 6  # the digits of an integer beyond 64 bits
+TEXT = 7  # valid UTF-8
+JSON = 8  # an array or an object, as JSON text
+BYTES = 9
+
+LENGTH_BITS = 28
+LONGEST_VALUE = (1 << LENGTH_BITS) - 1
+
+_NO_HEAP = np.empty(0, np.uint8)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    kinds: Bytes
+    cells: Ints
+    heap: Bytes
+
+    @classmethod
+    def blank(cls, size: int, heap_size: int = 0) -> Self:
+        """Nulls, and room for a kernel to write in. Heap that is never written costs nothing."""
+        return cls(np.zeros(size, np.uint8), np.zeros(size, np.int64), np.empty(heap_size, "u1"))
+
+    @classmethod
+    def of(cls, values: Sequence[Any]) -> Self:
+        return cls(*_values.from_list(values))
+
+    @classmethod
+    def of_numbers(cls, numbers: NDArray[Any], present: NDArray[np.bool_] | None = None) -> Self:
+        """From an array of int64 or float64, null where `present` is false."""
+        kinds = np.full(len(numbers), FLOAT if numbers.dtype.kind == "f" else INT, np.uint8)
+        if present is not None:
+            kinds *= present
+        return cls(kinds, np.ascontiguousarray(numbers).view(np.int64), _NO_HEAP)
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @property
+    def lengths(self) -> Ints:
+        """The bytes that each row has on the heap."""
+        return np.where(self.kinds >= BIG, self.cells & LONGEST_VALUE, 0)
+
+    def take(self, rows: Rows) -> "Column":
+        kinds, cells = self.kinds[rows], self.cells[rows]
+        return Column(np.ascontiguousarray(kinds), np.ascontiguousarray(cells), self.heap)
+
+    def compact(self) -> "Column":
+        """The same values on a heap that holds nothing else."""
+        return Column(self.kinds, *_values.compact(self))
+
+    def replace(self, rows: Ints, values: "Column") -> "Column":
+        """A copy with other values in some rows."""
+        kinds, cells = self.kinds.copy(), self.cells.copy()
+        kinds[rows], cells[rows] = values.kinds, values.cells_after(len(self.heap))
+        return Column(kinds, cells, np.concatenate([self.heap, values.heap]))
+
+    def cells_after(self, heap_size: int) -> Ints:
+        """The cells as they would be if the heap came after so many other bytes."""
+        return self.cells + np.where(self.kinds >= BIG, heap_size << LENGTH_BITS, 0)
+
+    def to_list(self) -> list[Any]:
+        return _values.to_list(self)
+
+    def to_floats(self) -> NDArray[np.float64]:
+        """The nearest float to each number, and NaN for anything else."""
+        floats = self.cells.view(np.float64)
+        if (self.kinds == FLOAT).all():
+            return floats
+        floats = np.where(self.kinds == FLOAT, floats, np.nan)
+        np.copyto(floats, self.cells, where=self.kinds == INT)
+        big = np.flatnonzero(self.kinds == BIG)
+        floats[big] = [float(str(n)) for n in self.take(big).to_list()]  # too big gives infinity
+        return floats
+
+    def dump(self) -> list[NDArray[Any]]:
+        column = self.compact()
+        return [column.kinds, column.cells, column.heap]
+
+    @classmethod
+    def load(cls, stored: Any, size: int | None = None) -> Self:
+        """The reverse of `dump`. Kernels trust a column, so nothing stored is taken on trust."""
+        kinds, cells, heap = stored
+        kinds = expect(kinds, np.uint8, size)
+        column = cls(kinds, expect(cells, np.int64, len(kinds)), expect(heap, np.uint8, None))
+        if not _values.is_sound(column):
+            raise ValueError("a stored column is damaged")
+        return column

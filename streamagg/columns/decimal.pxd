@@ -1,0 +1,106 @@
+# Decimal text to numbers, correctly rounded.
+
+from libc.math cimport INFINITY, ldexp
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdio cimport snprintf
+from libc.stdlib cimport strtod
+
+from streamagg.columns.cells cimport BAD, BIG, FLOAT, INT, as_cell
+
+cdef extern from * nogil:
+    ctypedef unsigned long long uint128 "unsigned __int128"
+    int leading_zeros "__builtin_clzll"(unsigned long long)
+
+cdef enum:
+    LONGEST_NUMBER = 1000  # characters
+    LONGEST_INTEGER = 308  # digits; a longer one counts as infinite
+
+
+cdef inline bint is_digit(uint8_t c) noexcept nogil:
+    return <uint8_t>(c - c'0') < 10
+
+
+cdef inline double divide(uint64_t digits, int places) noexcept nogil:
+    """digits / 10**places, for 0 < digits and places <= 27."""
+    cdef uint64_t fives = 1, quotient
+    cdef int up, down
+    cdef uint128 wide
+    for _ in range(places):
+        fives *= 5
+    if digits >> 53 == 0 and places <= 22:  # both sides are exact, so there is one rounding
+        return <double>digits / (<double>fives * (1 << places))
+    up, down = leading_zeros(digits), leading_zeros(fives)
+    wide = <uint128>(digits << up) << 63
+    fives <<= down
+    quotient = <uint64_t>(wide / fives)
+    quotient |= <uint128>quotient * fives != wide  # a remainder breaks what would be a tie
+    return ldexp(<double>quotient, down - up - 63 - places)
+
+
+cdef inline double slowly(const uint8_t* p, const uint8_t* end, int64_t exponent) noexcept nogil:
+    # The point is left out because strtod expects the locale's.
+    cdef char text[LONGEST_NUMBER + 32]
+    cdef int n = 0
+    while p < end:
+        text[n] = p[0]
+        n += p[0] != c'.'
+        p += 1
+    snprintf(text + n, 32, "e%lld", <long long>exponent)
+    return strtod(text, NULL)
+
+
+cdef inline uint8_t read_number(const uint8_t* p, const uint8_t* end, int64_t* cell) noexcept nogil:
+    """The kind of number that [p, end) spells, or BAD. Sets the cell of an INT or a FLOAT."""
+    cdef bint negative = p < end and p[0] == c'-', point = False, lowered
+    cdef uint64_t digits = 0
+    cdef int64_t significant = 0, places = 0, exponent = 0
+    cdef const uint8_t* first
+    cdef const uint8_t* last
+    cdef double value
+    if end - p > LONGEST_NUMBER:
+        return BAD
+    p += negative or (p < end and p[0] == c'+')
+    first = p
+    while p < end:
+        if is_digit(p[0]):
+            digits = digits * 10 + (p[0] - c'0')
+            significant += significant > 0 or digits != 0
+            places += point
+        elif p[0] == c'.' and not point:
+            point = True
+        else:
+            break
+        p += 1
+    last = p
+    if last - first == point:
+        return BAD
+    if p == end and not point:
+        if significant <= 19 and digits <= <uint64_t>INT64_MAX + negative:
+            cell[0] = <int64_t>(0 - digits if negative else digits)
+            return INT
+        if significant <= LONGEST_INTEGER:
+            return BIG
+        cell[0] = as_cell(-INFINITY if negative else INFINITY)
+        return FLOAT
+    if p < end:
+        if p[0] | 0x20 != c'e':
+            return BAD
+        p += 1
+        lowered = p < end and p[0] == c'-'
+        p += lowered or (p < end and p[0] == c'+')
+        if p == end:
+            return BAD
+        while p < end:
+            if not is_digit(p[0]):
+                return BAD
+            exponent = min(exponent * 10 + (p[0] - c'0'), 100000)
+            p += 1
+        places += exponent if lowered else -exponent
+    if significant == 0:
+        value = 0
+    elif significant <= 19 and 0 <= places <= 27:
+        value = divide(digits, places)
+    else:
+        value = slowly(first, last, -places)
+    cell[0] = as_cell(-value if negative else value)
+    return FLOAT

@@ -1,0 +1,45 @@
+"""What a value must be to serve as a number, a key and so on."""
+
+from enum import Enum
+
+import numpy as np
+
+from streamagg.columns import _values
+from streamagg.columns.column import BAD, BIG, BYTES, FALSE, FLOAT, INT, JSON, TEXT, TRUE, Column
+
+
+class Need(Enum):
+    """Null meets every need. Each value is the word for the need in a message."""
+
+    NUMBER = "a finite number"
+    SCALAR = "text, a finite number or a boolean"
+    TEXT = "text"
+    VALUE = "text, a finite number, a boolean, an array or an object"
+
+
+_UNFIT = {
+    Need.NUMBER: [FALSE, TRUE, JSON],
+    Need.SCALAR: [JSON],
+    Need.TEXT: [FALSE, TRUE, INT, FLOAT, BIG, JSON],
+    Need.VALUE: [],
+}
+_KIND_AFTER = {
+    need: np.array([BAD if kind in unfit else kind for kind in range(BYTES + 1)], np.uint8)
+    for need, unfit in _UNFIT.items()
+}
+
+
+def meet(need: Need, column: Column) -> Column:
+    """The column with each value made to meet the need, or marked BAD."""
+    if not len(column):
+        return column
+    least, greatest = column.kinds.min(), column.kinds.max()
+    if least == greatest == _KIND_AFTER[need][least] == (INT if need is Need.NUMBER else TEXT):
+        return column
+    column = Column(_KIND_AFTER[need].take(column.kinds), column.cells.copy(), column.heap)
+    if greatest == BYTES:
+        _values.read_texts(column)
+    if need is Need.NUMBER and greatest >= TEXT:
+        _values.read_numbers(column)
+    column.kinds[(column.kinds == FLOAT) & ~np.isfinite(column.cells.view(np.float64))] = BAD
+    return column

@@ -1,0 +1,25 @@
+"""The errors that streamagg raises on purpose. Each says what was wrong, where, and what to do."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class StreamaggError(Exception):
+    """Something failed for a reason that the message explains."""
+
+
+class UsageError(StreamaggError, ValueError):
+    """The call itself was wrong: a bad expression, option or name."""
+
+
+class UnavailableError(StreamaggError):
+    """A broker or a worker cannot answer now. The same call may work later."""
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for a name that is not among the known ones."""
+    names = list(known)
+    if close := difflib.get_close_matches(name, names, n=1):
+        return f"there is no {what} {name!r}; did you mean {close[0]!r}?"
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return f"there is no {what} {name!r}" + (f"; the choices are {listed}" if names else "")

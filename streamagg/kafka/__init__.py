@@ -1,0 +1,1 @@
+"""The aiokafka and Faust edges of the engine."""

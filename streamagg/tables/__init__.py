@@ -1,0 +1,1 @@
+"""Keyed tables: defining, folding and reading them."""
