@@ -1,0 +1,64 @@
+"""Live, exact tables from Kafka topics.
+
+The names here and in `streamagg.testing` are the public API. Every other module is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamagg.aggregators.collect import Collect as Collect
+    from streamagg.aggregators.count import Count as Count
+    from streamagg.aggregators.extremes import Max as Max
+    from streamagg.aggregators.extremes import Min as Min
+    from streamagg.aggregators.forest import Forest as Forest
+    from streamagg.aggregators.hull import Hull as Hull
+    from streamagg.aggregators.majority import Majority as Majority
+    from streamagg.aggregators.totals import Mean as Mean
+    from streamagg.aggregators.totals import Sum as Sum
+    from streamagg.algebra.aggregator import Aggregator as Aggregator
+    from streamagg.algebra.aggregator import Fold as Fold
+    from streamagg.columns.batch import Batch as Batch
+    from streamagg.engine.answer import Answer as Answer
+    from streamagg.engine.position import Position as Position
+    from streamagg.engine.topic import Topic as Topic
+    from streamagg.errors import StreamaggError as StreamaggError
+    from streamagg.errors import UnavailableError as UnavailableError
+    from streamagg.errors import UsageError as UsageError
+    from streamagg.kafka.producer import AsyncProducer as AsyncProducer
+    from streamagg.kafka.producer import Producer as Producer
+    from streamagg.web.client import AsyncClient as AsyncClient
+    from streamagg.web.client import Client as Client
+
+# Imported on first use, so that a command loads only what it runs.
+_MODULES = {
+    "aggregators.collect": ["Collect"],
+    "aggregators.count": ["Count"],
+    "aggregators.extremes": ["Max", "Min"],
+    "aggregators.forest": ["Forest"],
+    "aggregators.hull": ["Hull"],
+    "aggregators.majority": ["Majority"],
+    "aggregators.totals": ["Mean", "Sum"],
+    "algebra.aggregator": ["Aggregator", "Fold"],
+    "columns.batch": ["Batch"],
+    "engine.answer": ["Answer"],
+    "engine.position": ["Position"],
+    "engine.topic": ["Topic"],
+    "errors": ["StreamaggError", "UnavailableError", "UsageError"],
+    "kafka.producer": ["AsyncProducer", "Producer"],
+    "web.client": ["AsyncClient", "Client"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
+
+    def __getattr__(name: str) -> Any:
+        if name == "testing":
+            return importlib.import_module("streamagg.testing")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'streamagg' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"streamagg.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "testing"]

@@ -1,7 +1,6 @@
 """A batch: the piece of input that `seq` folds in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,11 +30,12 @@ class Batch(ABC):
     def of(data: Any, *, partition: int = 0, offset: int = 0) -> "Batch":
         """A batch from a list of records, a dict of columns, or an Arrow table.
 
-        Its records are numbered from `offset`, unless they have an `_offset` of their own.
+        Its records stand in `partition` from `offset` on, unless they have a `_partition` and an
+        `_offset` of their own.
         """
-        if isinstance(data, Batch):
-            return data
-        return PlainBatch(data, partition, offset, step=1)
+        from streamagg.columns.plain import PlainBatch
+
+        return PlainBatch(data, partition, offset)
 
     def __len__(self) -> int:
         return self._size
@@ -65,7 +65,9 @@ class Batch(ABC):
 
     def take(self, rows: Rows) -> "Batch":
         """Some of the records, picked by a mask, indexes or a slice."""
-        return _Picked(self, np.arange(len(self))[rows] if not _is_indexes(rows) else rows)
+        if not (isinstance(rows, np.ndarray) and rows.dtype == np.int64):
+            rows = np.arange(len(self))[rows]
+        return _Picked(self, rows)
 
     # The rest is for the engine and the built-in aggregators.
 
@@ -96,7 +98,7 @@ class Batch(ABC):
             return {}
         found = self.column(field).take(rows)
         return {
-            row: f"{field} is {_brief(value)}, not {'UTF-8' if kind == BYTES else need.value}"
+            row: f"{field} is {brief(value)}, not {'UTF-8' if kind == BYTES else need.value}"
             for row, kind, value in zip(rows.tolist(), found.kinds, found.to_list(), strict=True)
         }
 
@@ -106,20 +108,17 @@ class Batch(ABC):
 
     @property
     def offsets(self) -> Ints:
+        """With `partitions`, what orders the rows. Rows that tie keep the order that they have."""
         return self.column(OFFSET).cells
 
 
-def _is_indexes(rows: Rows) -> bool:
-    return isinstance(rows, np.ndarray) and rows.dtype == np.int64
-
-
-def _brief(value: object) -> str:
+def brief(value: object) -> str:
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
 class _Picked(Batch):
-    def __init__(self, whole: Batch, rows: Any) -> None:
+    def __init__(self, whole: Batch, rows: Ints) -> None:
         super().__init__(len(rows))
         self._whole, self._rows = whole, rows
 
@@ -129,61 +128,10 @@ class _Picked(Batch):
     def _convert(self, field: Field, need: Need) -> Column:
         return self._whole.column(field, need).take(self._rows)
 
+    @property
+    def partitions(self) -> Ints:
+        return self._whole.partitions[self._rows]
 
-class PlainBatch(Batch):
-    """A batch of Python, NumPy or Arrow data, whose offsets go up by `step`."""
-
-    def __init__(self, data: Any, partition: int, offset: int, step: int) -> None:
-        if hasattr(data, "column_names"):
-            data = {name: data[name] for name in data.column_names}
-        if isinstance(data, Mapping):
-            sizes = {name: len(values) for name, values in data.items()}
-            if len(set(sizes.values())) > 1:
-                raise ValueError(f"the columns of a batch must have one length, not {sizes}")
-            super().__init__(max(sizes.values(), default=0))
-        elif isinstance(data, Sequence) and all(isinstance(record, dict) for record in data):
-            super().__init__(len(data))
-        else:
-            raise TypeError(
-                "a batch is made from a list of dicts, a dict of columns or an Arrow table, "
-                f"not from {_brief(data)}"
-            )
-        self._data = data
-        self._defaults = {
-            PARTITION: np.full(len(self), partition, np.int64),
-            OFFSET: offset + step * np.arange(len(self)),
-        }
-
-    def _decode(self, field: Field) -> Column:
-        column = self._find(field)
-        if field not in self._defaults:
-            return column
-        given = meet(Need.NUMBER, column).to_floats()
-        return Column.of_numbers(
-            np.where(np.isnan(given), self._defaults[field], given).astype("i8")
-        )
-
-    def _find(self, field: Field) -> Column:
-        if not isinstance(self._data, Mapping):
-            return Column.of([field.pick(record) for record in self._data])
-        if field == RECORD:
-            rows = zip(*(_to_column(v).to_list() for v in self._data.values()), strict=True)
-            return Column.of([dict(zip(self._data, row, strict=True)) for row in rows])
-        if field.flat_name in self._data:
-            return _to_column(self._data[field.flat_name])
-        if field.path[0] in self._data:
-            return Column.of([field.pick(record) for record in self.records()])
-        return Column.blank(len(self))
-
-
-def _to_column(values: Any) -> Column:
-    if hasattr(values, "to_pylist"):
-        from streamagg.columns.arrow import from_arrow
-
-        return from_arrow(values)
-    if isinstance(values, np.ndarray) and values.ndim == 1:
-        if values.dtype.kind == "f":  # NaN is null, as `numbers` gives it
-            return Column.of_numbers(values.astype(np.float64, copy=False), ~np.isnan(values))
-        if values.dtype.kind == "i":
-            return Column.of_numbers(values.astype(np.int64, copy=False))
-    return Column.of(list(values))
+    @property
+    def offsets(self) -> Ints:
+        return self._whole.offsets[self._rows]

@@ -1,0 +1,55 @@
+"""`count()` and `count(f)`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from streamagg.aggregators.builtin import Builtin, Columnar
+from streamagg.algebra.states import States
+from streamagg.columns.arrays import Ints, expect, grown
+from streamagg.columns.batch import Batch
+from streamagg.columns.column import NULL, Column
+from streamagg.columns.fields import Field
+
+
+class _Counts(States):
+    def __init__(self, fields: tuple[Field, ...]) -> None:
+        self._fields = fields
+        self._counts = np.zeros(0, np.int64)
+
+    def grow(self, size: int) -> None:
+        self._counts = grown(self._counts, size)
+
+    def seq(self, groups: Ints, batch: Batch) -> None:
+        for field in self._fields:
+            groups = groups[batch.column(field).kinds != NULL]
+        np.add.at(self._counts, groups, 1)
+
+    def comb(self, groups: Ints, other: Self) -> None:
+        np.add.at(self._counts, groups, other._counts[: len(groups)])
+
+    def results(self, groups: Ints) -> Column:
+        return Column.of_numbers(self._counts[groups])
+
+    def dump(self, groups: Ints) -> Any:
+        return self._counts[groups]
+
+    def load(self, stored: Any, size: int) -> None:
+        self._counts = expect(stored, np.int64, size)
+
+    @property
+    def nbytes(self) -> int:
+        return self._counts.nbytes
+
+
+class Count(Columnar[_Counts]):
+    """The number of rows or, given a field, of rows where it is not null."""
+
+    name = "count"
+    needs = ()
+
+    def __init__(self, field: str | None = None) -> None:
+        Builtin.__init__(self, *([] if field is None else [field]))
+
+    def states(self) -> _Counts:
+        return _Counts(self.fields)

@@ -1,0 +1,34 @@
+"""The rare numbers that fit no array."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from streamagg.columns.arrays import Ints
+
+
+class Outliers(dict[int, int]):
+    """A Python integer for each group that has one. A second is joined to it by `combine`."""
+
+    def __init__(self, combine: Callable[[int, int], int]) -> None:
+        self._combine = combine
+
+    def add(self, groups: Ints, numbers: list[Any]) -> None:
+        for group, number in zip(groups.tolist(), map(int, numbers), strict=True):
+            self[group] = self._combine(self[group], number) if group in self else number
+
+    def comb(self, groups: Ints, other: Self) -> None:
+        self.add(groups[list(other)], list(other.values()))
+
+    def among(self, groups: Ints) -> Ints:
+        """The places in `groups` of those that have an outlier."""
+        return np.flatnonzero(np.isin(groups, list(self))) if self else np.zeros(0, np.int64)
+
+    def dump(self, groups: Ints) -> list[list[int]]:
+        return [[place, self[groups[place]]] for place in self.among(groups).tolist()]
+
+    def load(self, stored: Any, size: int) -> None:
+        self.update(stored)
+        if not all(type(g) is type(n) is int and 0 <= g < size for g, n in self.items()):
+            raise ValueError("a stored outlier is damaged")

@@ -1,0 +1,66 @@
+"""Batches of data that is already in memory."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from streamagg.columns.batch import Batch, brief
+from streamagg.columns.column import INT, Column
+from streamagg.columns.fields import OFFSET, PARTITION, RECORD, Field
+
+
+class PlainBatch(Batch):
+    """Python, NumPy or Arrow data, as a test or a `map` gives it."""
+
+    def __init__(self, data: Any, partition: int, offset: int | None) -> None:
+        if hasattr(data, "column_names"):
+            data = {name: data[name] for name in data.column_names}
+        if isinstance(data, Mapping):
+            sizes = {name: len(values) for name, values in data.items()}
+            if len(set(sizes.values())) > 1:
+                raise ValueError(f"the columns of a batch must have one length, not {sizes}")
+            super().__init__(max(sizes.values(), default=0))
+        elif isinstance(data, Sequence) and all(isinstance(record, dict) for record in data):
+            super().__init__(len(data))
+        else:
+            raise TypeError(
+                "a batch is made from a list of dicts, a dict of columns or an Arrow table, "
+                f"not from {brief(data)}"
+            )
+        self._data = data
+        self._defaults = {PARTITION: np.full(len(self), partition, np.int64)}
+        if offset is not None:
+            self._defaults[OFFSET] = offset + np.arange(len(self))
+
+    def _decode(self, field: Field) -> Column:
+        column = self._find(field)
+        if field not in self._defaults:
+            return column
+        cells = np.where(column.kinds == INT, column.cells, self._defaults[field])
+        return Column.of_numbers(cells)
+
+    def _find(self, field: Field) -> Column:
+        if not isinstance(self._data, Mapping):
+            return Column.of([field.pick(record) for record in self._data])
+        if field == RECORD:
+            rows = zip(*(_to_column(v).to_list() for v in self._data.values()), strict=True)
+            return Column.of([dict(zip(self._data, row, strict=True)) for row in rows])
+        if field.flat_name in self._data:
+            return _to_column(self._data[field.flat_name])
+        if field.path[0] in self._data:
+            return Column.of([field.pick(record) for record in self.records()])
+        return Column.blank(len(self))
+
+
+def _to_column(values: Any) -> Column:
+    if hasattr(values, "to_pylist"):
+        from streamagg.columns.arrow import from_arrow
+
+        return from_arrow(values)
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        if values.dtype.kind == "f":  # NaN is null, as `numbers` gives it
+            return Column.of_numbers(values.astype(np.float64, copy=False), ~np.isnan(values))
+        if values.dtype.kind == "i":
+            return Column.of_numbers(values.astype(np.int64, copy=False))
+    return Column.of(list(values))

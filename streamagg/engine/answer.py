@@ -1,0 +1,107 @@
+"""Answers: the rows of a table, and the position that they are exact at."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from streamagg.columns._index import shards_of
+from streamagg.engine.job import Job
+from streamagg.engine.position import Position, least
+from streamagg.tables import reading
+from streamagg.tables.query import Query, Row
+from streamagg.tables.state import Reject
+from streamagg.tables.table import Table
+
+
+class Reading(msgspec.Struct):
+    """One shard's part of an answer."""
+
+    position: str
+    rows: list[Row]
+    row_count: int
+    state_bytes: int
+    rejected: int
+    rejects: list[Reject]
+    missing: int
+
+
+class Answer(msgspec.Struct, dict=True):
+    """Iterate over it for the rows, or index it by key: `answer["ann"]`, `answer["ann", 2]`."""
+
+    table: str
+    position: Position  # for each partition, the least offset that a shard has reached
+    shards: dict[int, Position]
+    rejected: int
+    late: int
+    missing: int
+    rows: list[Row]
+    next: str | None  # the cursor of the next page
+    by: list[str]
+    columns: list[str]
+    rejects: list[Reject]  # the first few
+
+    @staticmethod
+    def of_pages(pages: Iterable["Answer"]) -> "Answer":
+        """All the rows, with the first page's position: later rows may have moved past it."""
+        first, *rest = pages
+        rows = first.rows + [row for page in rest for row in page.rows]
+        return msgspec.structs.replace(first, rows=rows, next=None)
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, key: Any) -> Row:
+        if (row := self._by_key.get(_hashable(key))) is None:
+            raise KeyError(key)
+        return row
+
+    def __contains__(self, key: Any) -> bool:
+        return _hashable(key) in self._by_key
+
+    @property
+    def row(self) -> Row:
+        """The only row, as of a table with no key."""
+        if len(self.rows) != 1:
+            raise LookupError(f"the answer from {self.table!r} has {len(self)} rows, not one")
+        return self.rows[0]
+
+    @cached_property
+    def _by_key(self) -> dict[Any, Row]:
+        return {_hashable(tuple(row[column] for column in self.by)): row for row in self.rows}
+
+
+def _hashable(key: Any) -> Any:
+    """Python takes True for 1, and keys do not."""
+    return tuple((type(v) is bool, v) for v in (key if isinstance(key, tuple) else (key,)))
+
+
+def shards_to_read(job: Job, table: Table, query: Query | None) -> list[int]:
+    if query and query.key:
+        return sorted({*shards_of(reading.spellings(table, query.key), job.shards).tolist()})
+    return list(job.shards_of(table))
+
+
+def combine(table: Table, query: Query, readings: Mapping[int, Reading]) -> Answer:
+    """The answer to a query, from each of its `shards_to_read`."""
+    parts = readings.values()
+    rows, cursor = reading.merge(table, query, [row for part in parts for row in part.rows])
+    positions = {shard: Position(part.position) for shard, part in readings.items()}
+    furthest = max(parts, key=lambda part: part.rejected)  # every shard counts every reject
+    return Answer(
+        table=table.name,
+        position=least(positions.values()),
+        shards=positions,
+        rejected=furthest.rejected,
+        late=0,
+        missing=max(part.missing for part in parts),
+        rows=rows,
+        next=cursor,
+        by=list(table.by),
+        columns=table.columns,
+        rejects=furthest.rejects,
+    )

@@ -1,0 +1,61 @@
+"""The engine in one thread, with no broker: the real processor and combiners, joined directly."""
+
+import uuid
+from collections.abc import Iterator
+
+from streamagg.engine import chunks
+from streamagg.engine.answer import Answer, combine, shards_to_read
+from streamagg.engine.combiner import Combiner
+from streamagg.engine.job import Job, define
+from streamagg.engine.messages import Frontier, Slice
+from streamagg.engine.processor import FLUSH_BYTES, Outcome, Processor
+from streamagg.engine.topic import Topic
+from streamagg.errors import StreamaggError
+from streamagg.formats.format import Format
+from streamagg.formats.records import Records
+from streamagg.tables.query import PAGE_ROWS, Query
+
+
+class LocalEngine:
+    def __init__(self, topic: Topic, partitions: int = 1, shards: int = 1) -> None:
+        self.ends = dict.fromkeys(range(partitions), 0)
+        self.job = Job(topic, define(topic, shards, dict(self.ends)))
+        self.combiners = [Combiner(self.job, shard) for shard in range(shards)]
+        self._processor = Processor(self.job)
+        self._processor.assign(self.ends)
+
+    def append(self, partition: int, records: Records, format: Format | None = None) -> Outcome:
+        """Fold some records, whose offsets go on from the partition's last."""
+        if partition not in self.ends:
+            self.ends[partition] = 0
+            self._processor.assign(self.ends)
+        start, self.ends[partition] = self.ends[partition], int(records.offsets[-1]) + 1
+        slice = Slice(start, Frontier(self.ends[partition]), records)
+        outcome = self._processor.feed(partition, slice, format)
+        if self._processor.nbytes > FLUSH_BYTES:
+            self.settle()
+        return outcome
+
+    def settle(self) -> None:
+        """Bring the tables up to everything appended."""
+        for send in self._processor.flush():
+            combiner = self.combiners[send.shard]
+            for chunk in chunks.split(send.payload, uuid.uuid4().bytes):
+                for problem in combiner.receive(combiner.place, chunk):
+                    raise StreamaggError(problem)
+            self._processor.sent(send, combiner.place - 1)
+            self._processor.hear(combiner.report())
+
+    def read(self, name: str, query: Query) -> Answer:
+        self.settle()
+        table = self.job.table(name)
+        shards = shards_to_read(self.job, table, query)
+        return combine(table, query, {s: self.combiners[s].read(name, query) for s in shards})
+
+    def pages(self, name: str) -> Iterator[Answer]:
+        """The whole table, by key."""
+        after = None
+        while True:
+            yield (page := self.read(name, Query(limit=PAGE_ROWS, after=after)))
+            if (after := page.next) is None:
+                return

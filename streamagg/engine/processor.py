@@ -1,0 +1,244 @@
+"""The processor: it folds its partitions with `seq`, and sends the states on as partials.
+
+Nothing here is needed for safety, which the combiner's one rule gives. This keeps things moving:
+
+- For each table, partition and shard, a *cursor* says where the next partial will start. The
+  partials sent so far form a chain that ends there.
+- A shard's report says what it has read, and its frontier. If an unread partial or the next one
+  starts at that frontier, the chain is alive.
+- Otherwise a partial was lost, or another processor's was merged, or the table is new. The cursor
+  moves to the frontier, back or forth, and folding goes on from there. That is *repair*.
+
+Cursors at one offset share one fold, so in steady state each table folds each record once.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamagg.columns.fields import Field
+from streamagg.engine.job import Job
+from streamagg.engine.messages import Frontier, Partial, Report, Slice, pack
+from streamagg.errors import StreamaggError
+from streamagg.formats.format import Format
+from streamagg.tables.folding import fold
+from streamagg.tables.state import Reject, TableState
+
+FLUSH_BYTES = 32 << 20  # of unsent states, past which the caller should flush
+MOST_UNREAD = 512  # partials that a shard may be behind before a partition waits for it
+_LEADER_EVERY = 4  # reads, during a repair; the rest are the laggard's, so that it catches up
+
+
+class LostRangeError(StreamaggError):
+    """Retention removed records before they were read."""
+
+
+@dataclass(eq=False)
+class Send:
+    """All the partials that were ready for one shard."""
+
+    shard: int
+    payload: bytes
+    offset: int | None = None  # of its last chunk, once that is acknowledged
+    failed: bool = False
+
+
+class Outcome(NamedTuple):
+    """What became of a slice."""
+
+    rejects: dict[Reject, list[str]]  # and the names of the tables that left each one out
+    fields_seen: set[Field]  # those that were not null throughout
+
+
+@dataclass
+class _Cursor:
+    at: Frontier
+    unread: list[tuple[int, Send]] = field(default_factory=list)  # each with its partial's start
+    confirmed: bool = False  # the shard has read a send of this chain, and the chain is alive
+
+
+@dataclass
+class _Fold:
+    state: TableState
+    end: Frontier
+    due: bool = False
+
+
+class _Partition:
+    def __init__(self) -> None:
+        self.cursors: dict[tuple[str, int], _Cursor] = {}  # by table and shard
+        self.folds: dict[tuple[str, int], _Fold] = {}  # by table and start
+        self.reads = 0
+
+
+class Processor:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._partitions: dict[int, _Partition] = {}
+        self._reports = {shard: Report(shard, 0, {}) for shard in range(job.shards)}
+        self.repairs = 0
+
+    def assign(self, partitions: Iterable[int]) -> None:
+        """Own these partitions. New ones start at the frontiers last heard of."""
+        self._partitions = {p: self._partitions.get(p) or self._open(p) for p in partitions}
+
+    def _open(self, number: int) -> _Partition:
+        partition = _Partition()
+        for id, table in self._job.tables.items():
+            for shard in self._job.shards_of(table):
+                partition.cursors[id, shard] = _Cursor(self._frontier(id, number, shard))
+        self._match_folds(partition)
+        return partition
+
+    def _frontier(self, id: str, partition: int, shard: int) -> Frontier:
+        known = self._reports[shard].frontiers.get(id, {})
+        return known.get(partition) or Frontier(self._job.start(partition))
+
+    def _match_folds(self, partition: _Partition) -> None:
+        """Keep a fold for each place where a cursor is, and no others."""
+        starts = {
+            (id, cursor.at.offset): cursor.at for (id, _), cursor in partition.cursors.items()
+        }
+        partition.folds = {
+            (id, start): partition.folds.get((id, start))
+            or _Fold(TableState(self._job.tables[id]), at)
+            for (id, start), at in starts.items()
+        }
+
+    # Reading
+
+    def wanted(self) -> dict[int, int]:
+        """The offset to read next in each partition that is not waiting for a shard."""
+        offsets = {}
+        for number, partition in self._partitions.items():
+            if all(len(cursor.unread) < MOST_UNREAD for cursor in partition.cursors.values()):
+                partition.reads += 1
+                pick = min if partition.reads % _LEADER_EVERY else max
+                offsets[number] = pick(each.end.offset for each in partition.folds.values())
+        return offsets
+
+    def ends(self) -> dict[int, set[Frontier]]:
+        """Where folding has got to in each partition: at one place, except during a repair."""
+        return {n: {each.end for each in p.folds.values()} for n, p in self._partitions.items()}
+
+    def feed(self, number: int, slice: Slice, format: Format | None = None) -> Outcome:
+        """Fold a slice into every state that it continues. Any slice of the log is harmless."""
+        outcome = Outcome(defaultdict(list), set())
+        waiting: dict[int, list[_Fold]] = defaultdict(list)
+        for each in self._folds(number):
+            if slice.start <= each.end.offset < slice.end.offset:
+                waiting[each.end.offset].append(each)
+        for offset, folds in waiting.items():
+            fields = [f for each in folds for f in each.state.table.input_fields]
+            records = slice.records.since(offset)
+            batch, causes = (format or self._job.format).read(records, number, fields)
+            unreadable = [Reject(number, *pair) for pair in causes.items()]
+            outcome.fields_seen.update(f for f in fields if batch.column(f).kinds.any())
+            for each in folds:
+                each.state.reject(len(unreadable), unreadable)
+                for reject in unreadable + fold(each.state, batch):
+                    if each.state.table.name not in outcome.rejects[reject]:
+                        outcome.rejects[reject].append(each.state.table.name)
+                each.end, each.due = slice.end, True
+        return outcome
+
+    def _folds(self, number: int) -> Iterable[_Fold]:
+        return self._partitions[number].folds.values() if number in self._partitions else ()
+
+    def skip(self, number: int, earliest: int, *, allowed: bool) -> None:
+        """The partition now begins at `earliest`: count what is gone as missing, or raise.
+
+        A cursor may be behind only because its report is old. So before anything is called lost,
+        a partial goes out from there, to have the shard confirm it.
+        """
+        partition = self._partitions.get(number, _Partition())
+        for (id, _), cursor in partition.cursors.items():
+            behind = partition.folds[id, cursor.at.offset]
+            if (start := behind.end.offset) >= earliest:
+                continue
+            if allowed:
+                behind.state.missing += earliest - start
+                behind.end, behind.due = Frontier(earliest), True
+            elif not (cursor.unread or behind.due):
+                if cursor.confirmed:
+                    raise LostRangeError(
+                        f"offsets {start} to {earliest - 1} of {self._job.topic.name!r} partition "
+                        f"{number} were deleted before table {behind.state.table.name!r} read "
+                        "them. To go on without them, start the worker with --allow-missing"
+                    )
+                behind.due = True
+
+    # Sending
+
+    @property
+    def due(self) -> bool:
+        return any(each.due for p in self._partitions.values() for each in p.folds.values())
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory the unsent states take."""
+        return sum(
+            each.state.nbytes for p in self._partitions.values() for each in p.folds.values()
+        )
+
+    def flush(self) -> list[Send]:
+        """Cut partials, and start again from zero. Each send must be followed by `sent`."""
+        ready: dict[int, list[tuple[_Cursor, Partial]]] = defaultdict(list)
+        for number, partition in self._partitions.items():
+            for shard, cursor, partial in list(self._cut(number, partition)):
+                ready[shard].append((cursor, partial))
+                cursor.at = partial.end
+            partition.folds = {key: each for key, each in partition.folds.items() if not each.due}
+            self._match_folds(partition)
+        sends = []
+        for shard, pairs in ready.items():
+            sends.append(send := Send(shard, pack([partial for _, partial in pairs])))
+            for cursor, partial in pairs:
+                cursor.unread.append((partial.start, send))
+        return sends
+
+    def _cut(self, number: int, partition: _Partition) -> Iterator[tuple[int, _Cursor, Partial]]:
+        for (id, start), each in partition.folds.items():
+            if not each.due:
+                continue
+            shards = self._job.shards_of(each.state.table)
+            for shard, groups in zip(shards, each.state.split(len(shards)), strict=True):
+                if (cursor := partition.cursors[id, shard]).at.offset == start:
+                    state = each.state.dump(groups)
+                    yield shard, cursor, Partial(id, number, start, each.end, state)
+
+    def sent(self, send: Send, offset: int | None) -> None:
+        """A send's last chunk was logged at `offset`, or, with None, it may not have been."""
+        send.payload, send.offset, send.failed = b"", offset, offset is None
+        self._repair(send.shard)
+
+    # Repairing
+
+    def hear(self, report: Report) -> None:
+        known = self._reports.get(report.shard)
+        if known and report.place >= known.place:
+            self._reports[report.shard] = report
+            self._repair(report.shard)
+
+    def _repair(self, shard: int) -> None:
+        place = self._reports[shard].place
+        for number, partition in self._partitions.items():
+            for id in self._job.tables:
+                if (cursor := partition.cursors.get((id, shard))) is None:
+                    continue
+                sends = [(start, send) for start, send in cursor.unread if not send.failed]
+                cursor.unread = [(s, n) for s, n in sends if n.offset is None or n.offset >= place]
+                cursor.confirmed |= len(cursor.unread) < len(sends)
+                frontier = self._frontier(id, number, shard)
+                if frontier.offset not in (cursor.at.offset, *(s for s, _ in cursor.unread)):
+                    partition.cursors[id, shard] = _Cursor(frontier)
+                    self._match_folds(partition)
+                    self.repairs += 1
+
+    def merged(self) -> dict[int, int]:
+        """The offset in each partition that every shard is known to have reached."""
+        return {
+            number: min(self._frontier(id, number, shard).offset for id, shard in partition.cursors)
+            for number, partition in self._partitions.items()
+        }

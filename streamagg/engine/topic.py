@@ -1,0 +1,53 @@
+"""A topic and the tables to keep of it: a job, as its user writes it."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from streamagg.errors import UsageError
+from streamagg.formats.files import FileReader, message_format
+from streamagg.tables.table import By, Map, Select, Table
+
+
+class Topic:
+    """A Kafka topic whose messages are `json`, `text`, or `csv` rows with the given `columns`."""
+
+    def __init__(
+        self,
+        name: str,
+        format: str = "json",
+        *,
+        columns: Sequence[str] | None = None,
+        delimiter: str | None = None,
+    ) -> None:
+        self.name = check_name("topic", name)
+        self.format, self.columns, self.delimiter = format, columns, delimiter
+        self.tables: dict[str, Table] = {}
+        message_format(format, columns, delimiter)
+
+    def table(self, name: str, *, select: Select, by: By = (), map: Map | None = None) -> None:
+        """Keep a table with a row for each key, or one row if there is no `by`.
+
+        `by` takes fields, or `tokens(field)` or `words(field)`; `select` takes aggregators. Each
+        is a dict from a column's name, or a list of texts spelt as for `--by` and `--agg`.
+        `map` first turns each batch into any number of rows: a batch, or what `Batch.of` takes.
+        """
+        if name in self.tables:
+            raise UsageError(f"topic {self.name!r} has two tables named {name!r}")
+        self.tables[name] = Table(name, select, by, map)
+
+    def file_reader(self, **given: Any) -> FileReader:
+        """How to read this topic's log from files, unless the `given` options say otherwise."""
+        own = {"default_format": self.format, "columns": self.columns, "delimiter": self.delimiter}
+        return FileReader(**own | {name: value for name, value in given.items() if value})
+
+    def __repr__(self) -> str:
+        return f"<Topic {self.name!r} with tables {list(self.tables)}>"
+
+
+def check_name(what: str, name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
+        raise UsageError(
+            f"{name!r} cannot name a Kafka {what}: use 1 to 249 letters, digits, '.', '_' and '-'"
+        )
+    return name

@@ -1,0 +1,16 @@
+from collections.abc import Sequence
+from enum import IntEnum
+
+from streamagg.columns.arrays import Bytes, Ints
+from streamagg.columns.column import Column
+
+class Fault(IntEnum):
+    NOT_UTF8 = 1
+    BAD_QUOTES = 2
+    TOO_FEW = 3
+    TOO_MANY = 4
+
+def cut(data: bytes, delimiter: int, last: bool) -> tuple[Column, Ints, int, int]: ...
+def split(
+    values: Column, delimiter: int, width: int, places: Sequence[int]
+) -> tuple[list[Column], Bytes]: ...

@@ -1,0 +1,178 @@
+"""Cutting text into records, and CSV records into cells, with quoting as in RFC 4180.
+
+Records are cut first, so that a row of a file and a message on a topic are read by the same code,
+and one that cannot be read is rejected alone, by its place.
+"""
+
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memchr
+
+from streamagg.columns.cells cimport *
+from streamagg.columns.utf8 cimport is_utf8
+
+import numpy as np
+
+from streamagg.columns.column import Column
+
+ctypedef const uint8_t* Text
+
+cpdef enum Fault:
+    NOT_UTF8 = 1
+    BAD_QUOTES
+    TOO_FEW
+    TOO_MANY
+
+
+cdef inline Text find(Text p, Text end, uint8_t byte) noexcept nogil:
+    p = <Text>memchr(p, byte, end - p)
+    return p if p else end
+
+
+cdef inline Text closing_quote(Text p, Text end) noexcept nogil:
+    """The quote that closes the one at p, or `end`."""
+    p = find(p + 1, end, c'"')
+    while end - p >= 2 and p[1] == c'"':
+        p = find(p + 2, end, c'"')
+    return p
+
+
+cdef inline bint is_break(uint8_t byte) noexcept nogil:
+    return byte == c'\n' or byte == c'\r'
+
+
+cdef inline Text opening(Text p, Text end, uint8_t delimiter) noexcept nogil:
+    """The quote that opens the cell at p, after any spaces, or NULL."""
+    while p < end and p[0] == c' ' and delimiter != c' ':
+        p += 1
+    return p if p < end and p[0] == c'"' else NULL
+
+
+cdef Text quoted_record_end(Text p, Text end, uint8_t delimiter, bint last) noexcept nogil:
+    """Where a record with quotes ends; `end` if more must be read; NULL if they are wrong."""
+    cdef Text quote
+    while p < end and not is_break(p[0]):
+        quote = opening(p, end, delimiter)
+        if quote:
+            p = closing_quote(quote, end)
+            if p == end:
+                return NULL if last else end
+            p += 1
+            if p < end and p[0] != delimiter and not is_break(p[0]):
+                return NULL
+        while p < end and p[0] != delimiter and not is_break(p[0]):
+            p += 1
+        p += p < end and p[0] == delimiter
+    return p
+
+
+cdef inline bint is_blank(Text p, Text end, int delimiter) noexcept nogil:
+    while p < end and (p[0] == c' ' or p[0] == c'\t' or p[0] == delimiter):
+        p += 1
+    return p == end
+
+
+cdef Py_ssize_t count_breaks(Text p, Text end) noexcept nogil:
+    cdef Py_ssize_t i, breaks = 0
+    for i in range(end - p):
+        breaks += p[i] == c'\n' or (p[i] == c'\r' and (p + i + 1 == end or p[i + 1] != c'\n'))
+    return breaks
+
+
+def cut(const uint8_t[::1] data, int delimiter, bint last):
+    """The whole records in `data` that are not blank; `last` if no more data follows.
+
+    Records end at LF, CRLF or CR: outside quotes, if there is a delimiter, which is otherwise -1.
+    A record whose quotes are wrong ends with its first line, and so takes no others with it.
+    Returns the records, the line that each starts on, and the bytes and lines that were used.
+    """
+    cdef Text first = &data[0], p = first, end = first + data.shape[0], stop, quoted
+    cdef Text next_lf = NULL, next_cr = NULL, next_quote = NULL if delimiter >= 0 else end
+    cdef Py_ssize_t count = 0, line = 0, lines
+    cdef int64_t[:, ::1] out = np.empty((2, data.shape[0] // 2 + 1), np.int64)
+    with nogil:
+        while p < end:
+            next_lf = find(p, end, c'\n') if next_lf < p else next_lf
+            next_cr = find(p, end, c'\r') if next_cr < p else next_cr
+            next_quote = find(p, end, c'"') if next_quote < p else next_quote
+            stop, lines = min(next_lf, next_cr), 1
+            if next_quote < stop:
+                quoted = quoted_record_end(p, end, delimiter, last)
+                if quoted:
+                    stop, lines = quoted, 1 + count_breaks(stop, quoted)
+            if not last and (stop == end or (stop + 1 == end and stop[0] == c'\r')):
+                break
+            if not is_blank(p, stop, delimiter):
+                out[0, count], out[1, count] = span(p - first, stop - p), line
+                count += 1
+            line += lines
+            p = min(end, stop + 1 + (end - stop >= 2 and stop[0] == c'\r' and stop[1] == c'\n'))
+    cells, starts = out.base[:, :count].copy()
+    records = Column(np.full(count, BYTES, np.uint8), cells, np.asarray(data))
+    return records, starts, p - first, line
+
+
+cdef uint8_t split_record(
+    Text p, Text end, uint8_t delimiter, const int64_t[::1] wanted, Cells* out, Py_ssize_t row,
+    uint8_t** free,
+) noexcept nogil:
+    cdef Py_ssize_t place = 0
+    cdef Text quote, start
+    cdef uint8_t* cell
+    while end > p and is_break((end - 1)[0]):
+        end -= 1
+    if not is_utf8(p, end):
+        return NOT_UTF8
+    while True:
+        cell, start, quote = free[0], p, opening(p, end, delimiter)
+        if quote:
+            p = closing_quote(quote, end)
+            if p == end or (p + 1 < end and p[1] != delimiter):
+                return BAD_QUOTES
+        else:
+            while p < end and p[0] != delimiter:
+                p += 1
+        if place < wanted.shape[0] and wanted[place] >= 0:
+            if quote:
+                quote += 1
+                while quote < p:
+                    free[0][0] = quote[0]
+                    free[0] += 1
+                    quote += 1 + (quote[0] == c'"')
+            else:
+                copy(cell, start, p - start)
+                free[0] += p - start
+            out[wanted[place]].kinds[row] = TEXT if free[0] > cell else NONE
+            out[wanted[place]].cells[row] = span(cell - out.heap, free[0] - cell)
+        elif place >= wanted.shape[0] and not is_blank(start, p, delimiter):
+            return TOO_MANY
+        p += quote != NULL
+        place += 1
+        if p == end:
+            return TOO_FEW if place < wanted.shape[0] else 0
+        p += 1
+
+
+def split(values, uint8_t delimiter, Py_ssize_t width, places):
+    """The cells at some places of records with `width` cells, and each record's fault."""
+    cdef Cells texts = view(values)
+    heap = np.empty(total_length(&texts), np.uint8)
+    blanks = [Column.blank(texts.size) for _ in places]
+    columns = [Column(blank.kinds, blank.cells, heap) for blank in blanks]
+    wanted_array = np.full(width, -1)
+    wanted_array[list(places)] = range(len(places))
+    cdef const int64_t[::1] wanted = wanted_array
+    cdef uint8_t[::1] faults = np.zeros(texts.size, np.uint8), room = heap
+    cdef uint8_t* free = &room[0]
+    cdef Py_ssize_t row
+    cdef Text p
+    cdef Cells* out = views(columns)
+    with nogil:
+        for row in range(texts.size):
+            if texts.kinds[row] >= BIG:
+                p = bytes_at(&texts, row)
+                faults[row] = split_record(
+                    p, p + length_at(&texts, row), delimiter, wanted, out, row, &free
+                )
+    PyMem_Free(out)
+    return columns, faults.base

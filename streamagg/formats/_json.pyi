@@ -1,0 +1,6 @@
+from streamagg.columns.arrays import Bytes
+from streamagg.columns.column import Column
+
+FAULTS: dict[int, str]
+
+def parse(values: Column, paths: list[tuple[str | int, ...]]) -> tuple[list[Column], Bytes]: ...

@@ -1,0 +1,92 @@
+"""Dumps: a topic's log as JSON Lines, with each record's partition, offset, time and key.
+
+The first line is a `Heading`. Bytes that are UTF-8 stand as text, and others as {"base64": ...}.
+"""
+
+from collections.abc import Iterator
+from typing import Annotated, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamagg.columns.column import Column
+from streamagg.errors import StreamaggError
+from streamagg.formats.records import Records
+
+VERSION = 1
+
+
+class Heading(msgspec.Struct):
+    streamagg_dump: int
+    topic: str
+    partitions: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Binary(msgspec.Struct):
+    base64: bytes
+
+
+_Payload: TypeAlias = str | _Binary | None
+
+
+class _Line(msgspec.Struct):
+    partition: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    offset: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+    timestamp: Annotated[int, msgspec.Meta(ge=-1, lt=2**62)]
+    key: _Payload
+    value: _Payload
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+
+
+def write_heading(topic: str, partitions: int) -> bytes:
+    return msgspec.json.encode(Heading(VERSION, topic, partitions)) + b"\n"
+
+
+def write_lines(partition: int, records: Records) -> bytes:
+    keys, values = (map(_payload, column.to_list()) for column in (records.keys, records.values))
+    rows = zip(records.offsets.tolist(), records.timestamps.tolist(), keys, values, strict=True)
+    return msgspec.json.Encoder().encode_lines(_Line(partition, *row) for row in rows)
+
+
+def read_heading(line: bytes) -> Heading:
+    try:
+        heading = msgspec.json.decode(line, type=Heading)
+    except ValueError:
+        raise StreamaggError("its first line is not the heading of a dump") from None
+    if heading.streamagg_dump != VERSION:
+        raise StreamaggError(f"it is a dump of version {heading.streamagg_dump}; upgrade streamagg")
+    return heading
+
+
+def read_lines(texts: list[bytes], numbers: list[int]) -> Iterator[tuple[int, Records, list[int]]]:
+    """Each partition's records, and their line numbers."""
+    partitions: dict[int, list[tuple[_Line, int]]] = {}
+    for text, number in zip(texts, numbers, strict=True):
+        try:
+            line = _decode_line(text)
+        except (ValueError, RecursionError) as error:
+            raise StreamaggError(f"line {number} is not a dumped record: {error}") from None
+        partitions.setdefault(line.partition, []).append((line, number))
+    for partition, found in partitions.items():
+        records = Records(
+            Column.of([_bytes(line.key) for line, _ in found]),
+            Column.of([_bytes(line.value) for line, _ in found]),
+            np.array([line.timestamp for line, _ in found]),
+            np.array([line.offset for line, _ in found]),
+        )
+        yield partition, records, [number for _, number in found]
+
+
+def _payload(data: bytes | None) -> _Payload:
+    try:
+        return None if data is None else data.decode()
+    except UnicodeDecodeError as error:
+        return _Binary(error.object)
+
+
+def _bytes(payload: _Payload) -> bytes | None:
+    if isinstance(payload, _Binary):
+        return payload.base64
+    return None if payload is None else payload.encode()

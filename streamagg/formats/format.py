@@ -1,0 +1,101 @@
+"""A format turns records into a batch, and says which of them it could not read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamagg.columns._json_rows import json_objects
+from streamagg.columns.arrays import Bytes
+from streamagg.columns.batch import Batch
+from streamagg.columns.column import NULL, Column
+from streamagg.columns.fields import KEY, METADATA, OFFSET, PARTITION, RECORD, Field
+from streamagg.formats.records import Records
+
+
+class Format(ABC):
+    @abstractmethod
+    def parse(self, values: Column, fields: Sequence[Field]) -> tuple[list[Column], Bytes]:
+        """A column for each field, and for each value a fault: 0, or a code for `explain`."""
+
+    @abstractmethod
+    def explain(self, fault: int) -> str: ...
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Everything about the format that can change a table."""
+
+    def check(self, field: Field) -> None:  # noqa: B027
+        """Raise UsageError if no record can have this field."""
+
+    def read(
+        self, records: Records, partition: int, fields: Sequence[Field]
+    ) -> tuple[Batch, dict[int, str]]:
+        """A batch of the readable records, and the cause for each offset that is not.
+
+        The `fields` are decoded in the same pass. Any other costs a pass of its own.
+        """
+        fields = [field for field in fields if field not in METADATA]
+        columns, faults = self.parse(records.values, fields)
+        batch = _Decoded(self, records, partition, dict(zip(fields, columns, strict=True)))
+        unread = (faults != 0) | (records.values.kinds == NULL)
+        if not unread.any():
+            return batch, {}
+        causes = {
+            int(records.offsets[row]): self.explain(fault) if fault else "the value is null"
+            for row, fault in zip(np.flatnonzero(unread), faults[unread].tolist(), strict=True)
+        }
+        return batch.take(~unread), causes
+
+
+class FlatFormat(Format):
+    """A format whose records all have the same fields, none of them nested."""
+
+    names: Sequence[str]
+
+    @abstractmethod
+    def split(self, values: Column, places: Sequence[int]) -> tuple[list[Column], Bytes]:
+        """As `parse`, for the fields at some places of `names`, none twice."""
+
+    @abstractmethod
+    def place(self, field: Field) -> int:
+        """Where the field is in `names`. Raises UsageError if it is not there."""
+
+    def check(self, field: Field) -> None:
+        if field not in METADATA:
+            self.place(field)
+
+    def parse(self, values: Column, fields: Sequence[Field]) -> tuple[list[Column], Bytes]:
+        everything = RECORD in fields
+        places = range(len(self.names)) if everything else sorted({*map(self.place, fields)})
+        columns, faults = self.split(values, places)
+        found = dict(zip(places, columns, strict=True))
+        return [
+            json_objects(dict(zip(self.names, columns, strict=True)), len(values))
+            if field == RECORD
+            else found[self.place(field)]
+            for field in fields
+        ], faults
+
+
+class _Decoded(Batch):
+    def __init__(
+        self, format: Format, records: Records, partition: int, parsed: dict[Field, Column]
+    ) -> None:
+        super().__init__(len(records))
+        self._format, self._records, self._partition = format, records, partition
+        self._parsed = parsed
+
+    def _decode(self, field: Field) -> Column:
+        records = self._records
+        if field in self._parsed:
+            return self._parsed[field]
+        if field not in METADATA:
+            return self._format.parse(records.values, [field])[0][0]
+        if field == KEY:
+            return records.keys
+        if field == OFFSET:
+            return Column.of_numbers(records.offsets)
+        if field == PARTITION:
+            return Column.of_numbers(np.full(len(self), self._partition))
+        return Column.of_numbers(records.timestamps, records.timestamps >= 0)

@@ -1,0 +1,34 @@
+"""Text: each record has the one field `line`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamagg.columns.arrays import Bytes
+from streamagg.columns.column import BAD, Column
+from streamagg.columns.fields import Field
+from streamagg.columns.needs import Need, meet
+from streamagg.errors import UsageError
+from streamagg.formats.format import FlatFormat
+
+
+class Text(FlatFormat):
+    names = ("line",)
+
+    def place(self, field: Field) -> int:
+        if field.flat_name != "line":
+            raise UsageError(
+                f"text has the one field 'line', and no {field.flat_name!r}; "
+                "if the input is not plain text, name its format"
+            )
+        return 0
+
+    def split(self, values: Column, places: Sequence[int]) -> tuple[list[Column], Bytes]:
+        lines = meet(Need.TEXT, values)
+        return [lines for _ in places], (lines.kinds == BAD).astype(np.uint8)
+
+    def explain(self, fault: int) -> str:
+        return "it is not UTF-8"
+
+    def describe(self) -> str:
+        return "text"

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile("suite", deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("suite")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """A folder of public data with known answers."""
+    if not os.environ.get("STREAMAGG_CORPUS"):
+        pytest.skip("STREAMAGG_CORPUS does not name the folder of public data")
+    return Path(os.environ["STREAMAGG_CORPUS"]).resolve()
