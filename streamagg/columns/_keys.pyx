@@ -43,15 +43,21 @@ cdef inline uint8_t* write_float(uint8_t* out, double value) noexcept nogil:
     return out + 10
 
 
-cdef Py_ssize_t write_wide_integer(uint8_t* out, object number) except -1:
-    cdef bytes tail
+cdef uint8_t* write_wide(uint8_t* out, const Cells* column, Py_ssize_t row) except NULL with gil:
+    if column.kinds[row] != BIG:
+        raise ValueError("a key must be null, a boolean, a number or text")
+    number = int(bytes_at(column, row)[:length_at(column, row)])
     difference = number - int(float(number))
     cdef int n = (abs(difference).bit_length() + 7) // 8
-    tail = (difference if difference >= 0 else (<object>256) ** n - 1 + difference).to_bytes(n, "big")
+    cdef bytes tail = (difference + (difference < 0) * all_ones(n)).to_bytes(n, "big")
     write_float(out, float(number))
     out[9] = EXACT + n if difference >= 0 else EXACT - n
     memcpy(out + 10, <const char*>tail, n)
-    return 10 + n
+    return out + 10 + n
+
+
+cdef object all_ones(object n):
+    return (1 << 8 * n) - 1
 
 
 cdef inline uint8_t* write_value(
@@ -82,10 +88,7 @@ cdef inline uint8_t* write_value(
     if kind <= TRUE:
         out[0] = kind
         return out + 1
-    with gil:
-        if kind != BIG:
-            raise ValueError("a key must be null, a boolean, a number or text")
-        return out + write_wide_integer(out, int(bytes_at(column, row)[:n]))
+    return write_wide(out, column, row)
 
 
 cdef inline uint8_t* write_near(uint8_t* out, int64_t number) noexcept nogil:
@@ -143,16 +146,22 @@ cdef int read_number(const uint8_t* p, Cells* column, Py_ssize_t row, uint8_t** 
         tail -= (1 << 8 * n) - 1 if p[8] < EXACT else 0
         column.kinds[row], column.cells[row] = INT, <int64_t>(<uint64_t><int64_t>value + tail)
     else:
-        with gil:
-            number = int(value) + int.from_bytes(p[9:9 + n], "big")
-            number -= (<object>256) ** n - 1 if p[8] < EXACT else 0
-            if INT64_MIN <= number <= INT64_MAX:
-                column.kinds[row], column.cells[row] = INT, number
-                return 0
-            digits = b"%d" % number
-            memcpy(out[0], <const char*>digits, len(digits))
-            column.kinds[row], column.cells[row] = BIG, span(out[0] - column.heap, len(digits))
-            out[0] += len(digits)
+        read_wide(p, value, column, row, out)
+    return 0
+
+
+cdef int read_wide(
+    const uint8_t* p, double nearest, Cells* column, Py_ssize_t row, uint8_t** out
+) except -1 with gil:
+    cdef int n = abs(p[8] - EXACT)
+    number = int(nearest) + int.from_bytes(p[9:9 + n], "big") - (p[8] < EXACT) * all_ones(n)
+    if INT64_MIN <= number <= INT64_MAX:
+        column.kinds[row], column.cells[row] = INT, number
+        return 0
+    cdef bytes digits = b"%d" % number
+    memcpy(out[0], <const char*>digits, len(digits))
+    column.kinds[row], column.cells[row] = BIG, span(out[0] - column.heap, len(digits))
+    out[0] += len(digits)
     return 0
 
 

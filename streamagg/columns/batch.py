@@ -67,7 +67,7 @@ class Batch(ABC):
         """Some of the records, picked by a mask, indexes or a slice."""
         if not (isinstance(rows, np.ndarray) and rows.dtype == np.int64):
             rows = np.arange(len(self))[rows]
-        return _Picked(self, rows)
+        return _Picked(self, rows.view(np.int64))
 
     # The rest is for the engine and the built-in aggregators.
 

@@ -1,6 +1,6 @@
 # Decimal text to numbers, correctly rounded.
 
-from libc.math cimport INFINITY, ldexp
+from libc.math cimport ldexp
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
@@ -13,7 +13,6 @@ cdef extern from * nogil:
 
 cdef enum:
     LONGEST_NUMBER = 1000  # characters
-    LONGEST_INTEGER = 308  # digits; a longer one counts as infinite
 
 
 cdef inline bint is_digit(uint8_t c) noexcept nogil:
@@ -78,10 +77,7 @@ cdef inline uint8_t read_number(const uint8_t* p, const uint8_t* end, int64_t* c
         if significant <= 19 and digits <= <uint64_t>INT64_MAX + negative:
             cell[0] = <int64_t>(0 - digits if negative else digits)
             return INT
-        if significant <= LONGEST_INTEGER:
-            return BIG
-        cell[0] = as_cell(-INFINITY if negative else INFINITY)
-        return FLOAT
+        return BIG
     if p < end:
         if p[0] | 0x20 != c'e':
             return BAD

@@ -41,5 +41,7 @@ def meet(need: Need, column: Column) -> Column:
         _values.read_texts(column)
     if need is Need.NUMBER and greatest >= TEXT:
         _values.read_numbers(column)
+    if len(big := np.flatnonzero(column.kinds == BIG)):
+        column.kinds[big[np.isinf(column.take(big).to_floats())]] = BAD
     column.kinds[(column.kinds == FLOAT) & ~np.isfinite(column.cells.view(np.float64))] = BAD
     return column

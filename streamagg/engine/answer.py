@@ -18,7 +18,7 @@ from streamagg.tables.table import Table
 class Reading(msgspec.Struct):
     """One shard's part of an answer."""
 
-    position: str
+    position: Position
     rows: list[Row]
     row_count: int
     state_bytes: int
@@ -75,6 +75,20 @@ class Answer(msgspec.Struct, dict=True):
         return {_hashable(tuple(row[column] for column in self.by)): row for row in self.rows}
 
 
+class Summary(msgspec.Struct):
+    """A table without its rows."""
+
+    name: str
+    topic: str
+    by: list[str]
+    columns: list[str]
+    rows: int
+    state_bytes: int
+    position: Position
+    rejected: int
+    missing: int
+
+
 def _hashable(key: Any) -> Any:
     """Python takes True for 1, and keys do not."""
     return tuple((type(v) is bool, v) for v in (key if isinstance(key, tuple) else (key,)))
@@ -90,7 +104,7 @@ def combine(table: Table, query: Query, readings: Mapping[int, Reading]) -> Answ
     """The answer to a query, from each of its `shards_to_read`."""
     parts = readings.values()
     rows, cursor = reading.merge(table, query, [row for part in parts for row in part.rows])
-    positions = {shard: Position(part.position) for shard, part in readings.items()}
+    positions = {shard: part.position for shard, part in readings.items()}
     furthest = max(parts, key=lambda part: part.rejected)  # every shard counts every reject
     return Answer(
         table=table.name,
@@ -104,4 +118,19 @@ def combine(table: Table, query: Query, readings: Mapping[int, Reading]) -> Answ
         by=list(table.by),
         columns=table.columns,
         rejects=furthest.rejects,
+    )
+
+
+def summarise(job: Job, table: Table, readings: Mapping[int, Reading]) -> Summary:
+    whole = combine(table, Query(), readings)
+    return Summary(
+        name=table.name,
+        topic=job.topic.name,
+        by=whole.by,
+        columns=whole.columns,
+        rows=sum(part.row_count for part in readings.values()),
+        state_bytes=sum(part.state_bytes for part in readings.values()),
+        position=whole.position,
+        rejected=whole.rejected,
+        missing=whole.missing,
     )

@@ -1,6 +1,7 @@
 """Large payloads travel in chunks, and count only when they are whole."""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -24,14 +25,14 @@ class Chunk(NamedTuple):
     data: bytes
 
 
-def split(payload: bytes, attempt: bytes, place: int = 0, size: int = CHUNK_BYTES) -> list[bytes]:
+def split(
+    payload: bytes, attempt: bytes, place: int = 0, size: int = CHUNK_BYTES
+) -> Iterator[bytes]:
     """`attempt` is 16 bytes that no other send has."""
     starts = range(0, len(payload), size)
-    return [
-        _HEADER.pack(_MAGIC, VERSION, attempt, number, len(starts), place)
-        + payload[start : start + size]
-        for number, start in enumerate(starts)
-    ]
+    for number, start in enumerate(starts):
+        header = _HEADER.pack(_MAGIC, VERSION, attempt, number, len(starts), place)
+        yield header + payload[start : start + size]
 
 
 def parse(message: bytes | None) -> Chunk:

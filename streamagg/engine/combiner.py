@@ -134,9 +134,10 @@ class Combiner:
 
     # Reading
 
-    @property
-    def table_names(self) -> list[str]:
-        return [merged.state.table.name for merged in self._tables.values()]
+    def positions(self) -> dict[str, Position]:
+        """The position of each table that this shard has a part of, by name."""
+        names = (merged.state.table.name for merged in self._tables.values())
+        return {name: self.position(name) for name in names}
 
     def _named(self, name: str) -> _Merged:
         return self._tables[self._job.id_of(name)]
@@ -149,7 +150,7 @@ class Combiner:
         merged = self._named(name)
         state = merged.state
         return Reading(
-            position=str(self.position(name)),
+            position=self.position(name),
             rows=[] if query is None else merged.reader.read(query),
             row_count=len(state),
             state_bytes=state.nbytes,

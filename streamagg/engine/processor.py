@@ -15,7 +15,6 @@ Cursors at one offset share one fold, so in steady state each table folds each r
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from streamagg.columns.fields import Field
 from streamagg.engine.job import Job
@@ -44,11 +43,13 @@ class Send:
     failed: bool = False
 
 
-class Outcome(NamedTuple):
+@dataclass
+class Outcome:
     """What became of a slice."""
 
-    rejects: dict[Reject, list[str]]  # and the names of the tables that left each one out
-    fields_seen: set[Field]  # those that were not null throughout
+    records: int = 0  # that were folded or rejected
+    rejects: dict[Reject, list[str]] = field(default_factory=dict)  # and the tables of each
+    fields_seen: set[Field] = field(default_factory=set)  # those that were not null throughout
 
 
 @dataclass
@@ -124,7 +125,7 @@ class Processor:
 
     def feed(self, number: int, slice: Slice, format: Format | None = None) -> Outcome:
         """Fold a slice into every state that it continues. Any slice of the log is harmless."""
-        outcome = Outcome(defaultdict(list), set())
+        outcome = Outcome()
         waiting: dict[int, list[_Fold]] = defaultdict(list)
         for each in self._folds(number):
             if slice.start <= each.end.offset < slice.end.offset:
@@ -134,12 +135,14 @@ class Processor:
             records = slice.records.since(offset)
             batch, causes = (format or self._job.format).read(records, number, fields)
             unreadable = [Reject(number, *pair) for pair in causes.items()]
+            outcome.records = max(outcome.records, len(records))
             outcome.fields_seen.update(f for f in fields if batch.column(f).kinds.any())
             for each in folds:
                 each.state.reject(len(unreadable), unreadable)
                 for reject in unreadable + fold(each.state, batch):
-                    if each.state.table.name not in outcome.rejects[reject]:
-                        outcome.rejects[reject].append(each.state.table.name)
+                    tables = outcome.rejects.setdefault(reject, [])
+                    if each.state.table.name not in tables:
+                        tables.append(each.state.table.name)
                 each.end, each.due = slice.end, True
         return outcome
 

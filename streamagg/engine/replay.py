@@ -47,11 +47,9 @@ class Replay:
             return
         for first in range(min(self._partitions, len(block.records))):
             partition = (self._dealt + first) % self._partitions
-            rows = slice(first, None, self._partitions)
-            records = block.records.take(rows)
-            offsets = self.engine.ends[partition] + np.arange(len(records))
-            records = replace(records, offsets=offsets)
-            yield block._replace(records=records, lines=block.lines[rows], partition=partition)
+            part = block.take(slice(first, None, self._partitions))
+            offsets = self.engine.ends[partition] + np.arange(len(part.records))
+            yield part._replace(records=replace(part.records, offsets=offsets), partition=partition)
         self._dealt += len(block.records)
 
     @staticmethod

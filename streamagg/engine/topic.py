@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from streamagg.errors import UsageError
@@ -38,8 +39,8 @@ class Topic:
 
     def file_reader(self, **given: Any) -> FileReader:
         """How to read this topic's log from files, unless the `given` options say otherwise."""
-        own = {"default_format": self.format, "columns": self.columns, "delimiter": self.delimiter}
-        return FileReader(**own | {name: value for name, value in given.items() if value})
+        reader = FileReader(None, self.format, self.delimiter, self.columns)
+        return replace(reader, **{name: value for name, value in given.items() if value})
 
     def __repr__(self) -> str:
         return f"<Topic {self.name!r} with tables {list(self.tables)}>"

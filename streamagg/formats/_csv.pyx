@@ -26,7 +26,9 @@ cpdef enum Fault:
 
 cdef inline Text find(Text p, Text end, uint8_t byte) noexcept nogil:
     p = <Text>memchr(p, byte, end - p)
-    return p if p else end
+    if p:
+        return p
+    return end
 
 
 cdef inline Text closing_quote(Text p, Text end) noexcept nogil:
@@ -45,7 +47,7 @@ cdef inline Text opening(Text p, Text end, uint8_t delimiter) noexcept nogil:
     """The quote that opens the cell at p, after any spaces, or NULL."""
     while p < end and p[0] == c' ' and delimiter != c' ':
         p += 1
-    return p if p < end and p[0] == c'"' else NULL
+    return p if p < end and p[0] == c'"' else <Text>NULL
 
 
 cdef Text quoted_record_end(Text p, Text end, uint8_t delimiter, bint last) noexcept nogil:
@@ -56,7 +58,7 @@ cdef Text quoted_record_end(Text p, Text end, uint8_t delimiter, bint last) noex
         if quote:
             p = closing_quote(quote, end)
             if p == end:
-                return NULL if last else end
+                return <Text>NULL if last else end
             p += 1
             if p < end and p[0] != delimiter and not is_break(p[0]):
                 return NULL
@@ -87,7 +89,7 @@ def cut(const uint8_t[::1] data, int delimiter, bint last):
     Returns the records, the line that each starts on, and the bytes and lines that were used.
     """
     cdef Text first = &data[0], p = first, end = first + data.shape[0], stop, quoted
-    cdef Text next_lf = NULL, next_cr = NULL, next_quote = NULL if delimiter >= 0 else end
+    cdef Text next_lf = NULL, next_cr = NULL, next_quote = <Text>NULL if delimiter >= 0 else end
     cdef Py_ssize_t count = 0, line = 0, lines
     cdef int64_t[:, ::1] out = np.empty((2, data.shape[0] // 2 + 1), np.int64)
     with nogil:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamagg.columns.arrays import Ints
+from streamagg.columns.arrays import Ints, Rows
 from streamagg.columns.column import Column
 from streamagg.errors import StreamaggError, UsageError, unknown
 from streamagg.formats import _csv, dump
@@ -56,6 +56,9 @@ class Block(NamedTuple):
     partition: int | None = None  # a dump's records keep their partitions and offsets
     partitions: int | None = None  # of a dumped topic
 
+    def take(self, rows: Rows) -> "Block":
+        return self._replace(records=self.records.take(rows), lines=self.lines[rows])
+
 
 @dataclass(frozen=True)
 class FileReader:
@@ -79,7 +82,7 @@ class FileReader:
         self, file: str | os.PathLike[str], progress: Callable[[int], None] = lambda _: None
     ) -> Iterator[Block]:
         """The blocks of a file, or of standard input for `-`. Reports each read's bytes."""
-        name, format = "<stdin>" if file == "-" else str(file), self._format_of(file)
+        name, format = "<stdin>" if file == "-" else str(file), self.format_of(file)
         try:
             with (
                 contextlib.nullcontext(sys.stdin.buffer)
@@ -105,7 +108,7 @@ class FileReader:
         except StreamaggError as error:
             raise type(error)(f"{name}: {error}") from None
 
-    def _format_of(self, file: str | os.PathLike[str]) -> str:
+    def format_of(self, file: str | os.PathLike[str]) -> str:
         extension = _EXTENSIONS.get(Path(file).suffix.lower())
         if extension == "dump":  # so a format that is given is its messages'
             return extension

@@ -32,3 +32,6 @@ class Records:
 
     def since(self, offset: int) -> "Records":
         return self.take(slice(int(np.searchsorted(self.offsets, offset)), None))
+
+    def before(self, offset: int) -> "Records":
+        return self.take(slice(int(np.searchsorted(self.offsets, offset))))

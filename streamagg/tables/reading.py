@@ -99,10 +99,9 @@ def spellings(table: Table, key: list[str]) -> Column:
 
 def _meanings(text: str) -> list[Any]:
     text = text.encode(errors="replace").decode()
-    with contextlib.suppress(ValueError, RecursionError, OverflowError):
+    with contextlib.suppress(ValueError, RecursionError):
         value = decode_json(text)
         if meet(Need.SCALAR, Column.of([value])).kinds[0] != BAD:
-            _keys.encode([Column.of([value])], 1)
             return [value, text]
     return [text]
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from streamagg.engine.answer import Answer
 from streamagg.engine.replay import Replay
 from streamagg.engine.topic import Topic
-from streamagg.formats.files import Block, FileReader
+from streamagg.formats.files import Block
 from streamagg.formats.messages import Message, blocks_of
 
 Log: TypeAlias = str | os.PathLike[str] | Iterable[Message]

@@ -1,0 +1,51 @@
+"""Plain twins of async classes."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable, Coroutine
+from typing import Any, Self, TypeAlias, TypeVar
+
+_Result = TypeVar("_Result")
+_Close: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
+
+
+class Blocking:
+    """Runs coroutines on a thread of its own, so it also works where a loop is running already."""
+
+    def __init__(self, close: _Close) -> None:
+        self._loop = asyncio.new_event_loop()
+        thread = threading.Thread(target=_serve, args=(self._loop, close), daemon=True)
+        thread.start()
+        self._finish = weakref.finalize(self, _stop, self._loop, thread)
+
+    def _wait(self, coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+        if not self._finish.alive:
+            coroutine.close()
+            raise RuntimeError(f"this {type(self).__name__} is closed")
+        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def close(self) -> None:
+        self._finish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _serve(loop: asyncio.AbstractEventLoop, close: _Close) -> None:
+    loop.run_forever()
+    loop.run_until_complete(close())
+    loop.close()
+
+
+def _stop(loop: asyncio.AbstractEventLoop, thread: threading.Thread) -> None:
+    loop.call_soon_threadsafe(loop.stop)
+    if thread is not threading.current_thread():
+        thread.join(5)

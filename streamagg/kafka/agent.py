@@ -1,0 +1,51 @@
+"""The Faust app: its agent merges partials, and its assignor shares out the work.
+
+The agent is fed through a channel, from wherever each shard's checkpoint says, because Faust's own
+consumer commits offsets that are not ours and can drop records in a rebalance.
+"""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator
+from typing import Any, NoReturn
+
+import faust
+import mode
+
+from streamagg.kafka.shard import Delivery
+
+
+class Agent:
+    def __init__(self, app: faust.App) -> None:
+        self._app = app
+        self._channel: Any = app.channel(maxsize=2)  # so a shard that is ahead of the agent waits
+        self.assignor: Any = app.assignor
+
+        @app.agent(self._channel, supervisor_strategy=mode.CrashingSupervisor)
+        async def combine(deliveries: faust.StreamT[Delivery]) -> None:
+            async for shard, combiner, fetched in deliveries:
+                await shard.merge(combiner, fetched)
+
+    async def deliver(self, delivery: Delivery) -> None:
+        await self._channel.put(delivery)
+
+    async def watch(self) -> NoReturn:
+        """Raise whatever crashes the agent."""
+        await self._app.wait(asyncio.Event().wait())  # returns when the app stops or crashes
+        raise self._app.crash_reason or RuntimeError("the combiner agent stopped")
+
+
+@contextlib.asynccontextmanager
+async def running_agent(url: str) -> AsyncIterator[Agent]:
+    """`url` is where other workers can reach this one."""
+    with tempfile.TemporaryDirectory(prefix="streamagg-") as datadir:
+        app = faust.App("streamagg", canonical_url=url, datadir=datadir, env={}, web_enabled=False)
+        app.boot_strategy.enable_kafka = False
+        agent = Agent(app)
+        await app.start()
+        app.flow_control.resume()  # which Faust would do after recovering its own tables
+        try:
+            yield agent
+        finally:
+            await app.stop()

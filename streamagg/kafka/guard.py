@@ -1,0 +1,62 @@
+"""Noticing that the input is no longer the log that was read: re-created, or cut back."""
+
+import time
+from collections.abc import Mapping
+
+from streamagg.engine.messages import Frontier
+from streamagg.errors import StreamaggError
+from streamagg.kafka.cluster import EARLIEST, LATEST, Cluster
+from streamagg.kafka.fetching import OutOfRangeError, fetch
+
+_LONGEST_GAP = 2.0  # seconds between responses in which a topic cannot be replaced unnoticed
+
+
+class InputGuard:
+    """Checks a frontier's mark against the log, whenever fetching has not run unbroken from it."""
+
+    def __init__(self, cluster: Cluster, topic: str, *, compacted: bool) -> None:
+        self._cluster, self._topic = cluster, topic
+        self._compacted = compacted  # compaction rewrites batches, so their marks mean nothing
+        self._trusted: Mapping[int, set[Frontier]] = {}
+        self._trusted_at = 0.0
+
+    def trust(self, ends: Mapping[int, set[Frontier]]) -> None:
+        self._trusted = ends
+
+    def doubt(self) -> None:
+        self._trusted = {}
+
+    async def check(self, ends: Mapping[int, set[Frontier]]) -> None:
+        """Call it after fetching, and before folding on from these ends."""
+        if time.monotonic() > self._trusted_at + _LONGEST_GAP:
+            self.doubt()
+        for partition, frontiers in ends.items():
+            for frontier in frontiers - self._trusted.get(partition, set()):
+                await self._check(partition, frontier)
+        self._trusted_at = time.monotonic()
+
+    async def _check(self, partition: int, frontier: Frontier) -> None:
+        if frontier.mark is None or self._compacted:
+            return
+        try:
+            last = await fetch(self._cluster, self._topic, partition, frontier.offset - 1, size=1)
+        except OutOfRangeError as error:
+            await self.earliest(error)
+        else:
+            if last.first_mark() not in (frontier, None):
+                raise self._replaced(partition, f"other records before offset {frontier.offset}")
+
+    async def earliest(self, error: OutOfRangeError) -> int:
+        """Where a partition now begins. Raises if the offset is past its end instead."""
+        earliest = await self._cluster.offset(self._topic, error.partition, EARLIEST)
+        if error.offset >= earliest:
+            end = await self._cluster.offset(self._topic, error.partition, LATEST)
+            if error.offset > end:
+                raise self._replaced(error.partition, f"only {end} offsets, not {error.offset}")
+        return earliest
+
+    def _replaced(self, partition: int, evidence: str) -> StreamaggError:
+        return StreamaggError(
+            f"topic {self._topic!r} was re-created or truncated: partition {partition} now has "
+            f"{evidence}. To count the new topic, run `streamagg reset`, or use another --app"
+        )

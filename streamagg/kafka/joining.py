@@ -1,0 +1,98 @@
+"""Starting a job, or joining one: agreeing on its definition, and making its topics."""
+
+import logging
+from collections.abc import Mapping
+
+from streamagg.engine.chunks import CHUNK_BYTES
+from streamagg.engine.job import Definition, Job, define, revise
+from streamagg.engine.topic import Topic
+from streamagg.errors import StreamaggError
+from streamagg.kafka import admin
+from streamagg.kafka.cluster import Cluster
+from streamagg.kafka.control import Control
+from streamagg.kafka.names import Names
+from streamagg.kafka.settings import Settings
+
+log = logging.getLogger("streamagg")
+
+_CLEAN = {"unclean.leader.election.enable": "false"}
+_CONTROL = {**_CLEAN, "cleanup.policy": "compact"}
+# Default retention would delete an idle job's only checkpoint. Workers trim these topics.
+_LOG = {**_CLEAN, "cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_RESULTS = {"cleanup.policy": "compact"}
+_MESSAGE_BYTES = 1_048_588  # Kafka's default
+
+
+class Joining:
+    def __init__(
+        self, cluster: Cluster, topic: Topic, settings: Settings, control: Control
+    ) -> None:
+        self._cluster, self._topic, self._settings = cluster, topic, settings
+        self._control = control
+        self._names = Names(settings.app, topic.name)
+
+    async def join(self) -> Job:
+        """Safe to run again, and beside other workers that are running it."""
+        await self._check_input()
+        await self._ensure_own(self._names.control, 1, _CONTROL, segment_bytes=4 << 20)
+        job = Job(self._topic, await self._agree())
+        for name in self._names.partials, self._names.checkpoints:
+            await self._ensure_own(name, job.shards, _LOG, segment_bytes=32 << 20)
+        await self._ensure(self._names.rejected, 1, {})
+        if self._settings.emit_every is not None:
+            for table in job.tables.values():
+                shards = len(job.shards_of(table))
+                await self._ensure(self._names.results(table.name), shards, _RESULTS)
+        return job
+
+    async def _check_input(self) -> None:
+        await self._cluster.partitions(self._topic.name)
+        config = await admin.topic_config(self._cluster, self._topic.name)
+        if "compact" in config["cleanup.policy"] and not self._settings.allow_compacted:
+            raise StreamaggError(
+                f"topic {self._topic.name!r} is compacted, so reading it again after a crash may "
+                "give other records. To count whatever is there when it is read, start the "
+                "worker with --allow-compacted"
+            )
+
+    async def _agree(self) -> Definition:
+        settings = self._settings
+        await self._control.catch_up()
+        while True:
+            if (logged := self._control.definition) is None:
+                starts = await self._cluster.offsets(self._topic.name, settings.start)
+                wanted = define(self._topic, settings.shards or 1, dict(starts))
+            else:
+                wanted = revise(logged, self._topic, settings.shards, settings.drop_tables)
+            if wanted == logged:
+                return wanted
+            await self._control.write(wanted)
+            await self._control.catch_up()
+            if logged and self._control.definition == wanted:
+                await self._drop_results(logged, wanted)
+
+    async def _drop_results(self, old: Definition, new: Definition) -> None:
+        for name, table in old.tables.items():
+            if new.tables.get(name) != table:
+                log.info("dropping table %r and its results topic", name)
+                await admin.delete_topic(self._cluster, self._names.results(name))
+
+    async def _ensure(self, topic: str, partitions: int, configs: Mapping[str, str]) -> None:
+        replicas = self._settings.replication_factor
+        found = await admin.ensure_topic(self._cluster, topic, partitions, replicas, configs)
+        if found < partitions:
+            raise StreamaggError(f"topic {topic!r} needs {partitions} partitions, and has {found}")
+
+    async def _ensure_own(
+        self, topic: str, partitions: int, required: Mapping[str, str], segment_bytes: int
+    ) -> None:
+        sizes = {"segment.bytes": str(segment_bytes), "max.message.bytes": str(_MESSAGE_BYTES)}
+        await self._ensure(topic, partitions, {**required, **sizes})
+        config = await admin.topic_config(self._cluster, topic)
+        wrong = [f"{name}={value}" for name, value in required.items() if config[name] != value]
+        if int(config["max.message.bytes"]) < CHUNK_BYTES + 1000:
+            wrong.append(f"max.message.bytes={_MESSAGE_BYTES}")
+        if wrong:
+            raise StreamaggError(
+                f"topic {topic!r} holds the job's state, so it needs {', '.join(wrong)}"
+            )

@@ -1,0 +1,55 @@
+"""The messages to produce for a block of records."""
+
+import numpy as np
+
+from streamagg.columns._json_rows import json_arrays
+from streamagg.columns.column import LENGTH_BITS, NULL, TEXT, Column
+from streamagg.columns.fields import RECORD, Field
+from streamagg.columns.needs import Need
+from streamagg.formats.csv import Csv
+from streamagg.formats.files import Block
+from streamagg.formats.rejections import Rejections
+from streamagg.kafka.sending import Messages
+
+
+def outgoing(
+    block: Block, key: Field | None, limit: int, rejections: Rejections, *, as_is: bool
+) -> Messages:
+    """Records that cannot be read, keyed or made to fit go to `rejections` instead.
+
+    A CSV row becomes a JSON object. With `as_is`, records are not read at all.
+    """
+    records = block.records
+    messages = Messages(records.keys, records.values, timestamps=records.timestamps)
+    causes: dict[int, str] = {}  # by row
+    rows = np.arange(len(records))
+    if not as_is:
+        converted = isinstance(block.format, Csv)
+        fields = [RECORD] * converted + ([] if key is None else [key])
+        batch, causes = block.format.read(records, 0, fields)  # offsets are rows here
+        if key is not None:
+            faults = batch.faults(key, Need.SCALAR)
+            causes |= zip(batch.offsets[list(faults)].tolist(), faults.values(), strict=True)
+            batch = batch.take(np.delete(np.arange(len(batch)), list(faults)))
+        rows = batch.offsets
+        messages = Messages(
+            Column.blank(len(batch)) if key is None else _as_text(batch.read(key, Need.SCALAR)),
+            batch.column(RECORD) if converted else records.values.take(rows),
+        )
+    if len(large := messages.too_large(limit)):
+        causes |= dict.fromkeys(
+            rows[large].tolist(), f"it is over the topic's limit of {limit:,} bytes"
+        )
+        messages = messages.take(np.delete(np.arange(len(messages)), large))
+    rejections.add(block, {int(block.lines[row]): cause for row, cause in causes.items()})
+    return messages
+
+
+def _as_text(keys: Column) -> Column:
+    """Text stays as it is, and a number or a boolean is spelt as in JSON."""
+    others = np.flatnonzero((keys.kinds != TEXT) & (keys.kinds != NULL))
+    if not len(others):
+        return keys
+    spelt = json_arrays([keys.take(others)], len(others))
+    spelt.cells[:] += (1 << LENGTH_BITS) - 2  # leave out the brackets
+    return keys.replace(others, spelt.compact())

@@ -1,0 +1,48 @@
+"""Riding out a cluster that is unavailable."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from streamagg.errors import UnavailableError
+
+log = logging.getLogger("streamagg")
+_Result = TypeVar("_Result")
+
+_QUIET_SECONDS = 30
+_quiet_until: dict[str, float] = {}
+
+
+def warn_seldom(subject: str, message: str) -> None:
+    """Log a warning, unless one on the same subject was logged lately."""
+    if time.monotonic() >= _quiet_until.get(subject, 0):
+        _quiet_until[subject] = time.monotonic() + _QUIET_SECONDS
+        log.warning("%s", message)
+
+
+async def back_off(error: UnavailableError) -> None:
+    warn_seldom(str(error), f"{error}; trying again")
+    await asyncio.sleep(0.25)
+
+
+async def patiently(attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+    """Try again for as long as the cluster is unavailable."""
+    while True:
+        try:
+            return await attempt()
+        except UnavailableError as error:
+            await back_off(error)
+
+
+async def within(seconds: float, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+    """Try again, quietly, until so many seconds have passed."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return await attempt()
+        except UnavailableError:
+            if time.monotonic() >= deadline:
+                raise
+        await asyncio.sleep(0.05)

@@ -1,0 +1,135 @@
+"""Running the processor against Kafka: fetch, fold, and send partials at the right pace."""
+
+import time
+import uuid
+from collections.abc import Iterable
+from functools import partial
+
+from streamagg.engine import chunks
+from streamagg.engine.job import Job
+from streamagg.engine.messages import Report
+from streamagg.engine.processor import FLUSH_BYTES, Processor, Send
+from streamagg.errors import UnavailableError
+from streamagg.kafka import admin
+from streamagg.kafka.batches import Fetched
+from streamagg.kafka.cluster import Cluster
+from streamagg.kafka.deadletters import dead_letters
+from streamagg.kafka.fetching import LONG_POLL, Fetcher, OutOfRangeError
+from streamagg.kafka.guard import InputGuard
+from streamagg.kafka.lane import Lane
+from streamagg.kafka.names import Names
+from streamagg.kafka.patience import back_off, patiently
+from streamagg.kafka.sending import Messages, append
+from streamagg.kafka.settings import Settings
+from streamagg.kafka.suspicion import Suspicion
+
+# Partials go often when caught up, for fresh answers, and seldom when behind, for throughput.
+_SHORTEST_PAUSE = 0.01
+_PAUSE_WHEN_BEHIND = 1.0
+_PAUSE_FOR_COST = 4  # times what the last partials took to cut and send
+
+
+class Processing:
+    """The processor is touched only by `run`, so what others tell it waits for the next turn."""
+
+    def __init__(self, job: Job, settings: Settings, cluster: Cluster) -> None:
+        self._settings, self._cluster = settings, cluster
+        self._names = Names(settings.app, job.topic.name)
+        self._processor = Processor(job)
+        self._lane = Lane("processor")
+        self._guard = InputGuard(cluster, job.topic.name, compacted=settings.allow_compacted)
+        self._suspicion = Suspicion(job)
+        self._partitions: list[int] = []
+        self._reports: list[Report] = []
+        self._behind = False
+        self._flushed_at = self._flush_cost = 0.0
+        self.merged: dict[int, int] = {}
+
+    def assign(self, partitions: Iterable[int]) -> None:
+        self._partitions = list(partitions)
+
+    def hear(self, reports: Iterable[Report]) -> None:
+        self._reports += reports
+
+    async def run(self) -> None:
+        limit = await patiently(lambda: admin.message_limit(self._cluster, self._names.rejected))
+        async with Cluster(self._settings.broker) as polling:
+            fetcher = Fetcher(polling, self._names.input)
+            try:
+                while True:
+                    try:
+                        await self._turn(fetcher, limit)
+                    except UnavailableError as error:
+                        self._guard.doubt()
+                        await back_off(error)
+            finally:
+                fetcher.cancel()
+
+    async def _turn(self, fetcher: Fetcher, letter_limit: int) -> None:
+        processor = self._processor
+        while self._reports:
+            processor.hear(self._reports.pop(0))
+        processor.assign(self._partitions)
+        self.merged = processor.merged()
+        if processor.due and (self._until_flush() <= 0 or processor.nbytes > FLUSH_BYTES):
+            await self._flush()
+
+        ends = processor.ends()
+        steady = all(len({end.offset for end in each}) == 1 for each in ends.values())
+        timeout = max(self._until_flush(), 0) if processor.due else LONG_POLL
+        fetched, errors = await fetcher.next(processor.wanted(), timeout, steady=steady)
+        if errors:
+            self._guard.doubt()
+        await self._guard.check(ends)
+        if fetched:
+            self._behind = any(each.end < each.stable_offset for each in fetched)
+        if any(each.data for each in fetched):
+            await self._send_letters(
+                await self._lane(self._fold, fetched, letter_limit), letter_limit
+            )
+        self._guard.trust(processor.ends())
+
+        for error in errors:
+            if isinstance(error, OutOfRangeError):
+                earliest = await self._guard.earliest(error)
+                processor.skip(error.partition, earliest, allowed=self._settings.allow_missing)
+            else:
+                await back_off(error)
+                break
+
+    def _until_flush(self) -> float:
+        pause = max(
+            _SHORTEST_PAUSE, _PAUSE_FOR_COST * self._flush_cost, _PAUSE_WHEN_BEHIND * self._behind
+        )
+        return self._flushed_at + pause - time.monotonic()
+
+    def _fold(self, fetched: list[Fetched], letter_limit: int) -> list[Messages]:
+        letters = []
+        for each in fetched:
+            for slice in each.slices():
+                outcome = self._processor.feed(each.partition, slice)
+                self._suspicion.note(outcome)
+                if outcome.rejects:
+                    letters.append(dead_letters(slice.records, outcome.rejects, letter_limit))
+        return letters
+
+    async def _send_letters(self, letters: list[Messages], limit: int) -> None:
+        """They are logged before the partials that count them, so that none can be lost."""
+        for batch in (batch for messages in letters for batch in messages.batches(limit)):
+            await self._append(self._names.rejected, 0, batch)
+
+    async def _flush(self) -> None:
+        started = time.monotonic()
+        for send in await self._lane(self._processor.flush):
+            self._processor.sent(send, await self._send(send))
+        self._flushed_at = time.monotonic()
+        self._flush_cost = min(self._flushed_at - started, 1.0)
+
+    async def _send(self, send: Send) -> int:
+        """A chunk that is logged twice does no harm, so each is sent until it is acknowledged."""
+        for chunk in chunks.split(send.payload, uuid.uuid4().bytes):
+            offset = await self._append(self._names.partials, send.shard, Messages.of(chunk))
+        return offset
+
+    async def _append(self, topic: str, partition: int, messages: Messages) -> int:
+        return await patiently(partial(append, self._cluster, topic, partition, messages.encode()))

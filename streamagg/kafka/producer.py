@@ -1,0 +1,82 @@
+"""The producer that programs use."""
+
+from collections.abc import Iterable
+from typing import Self
+
+from streamagg.blocking import Blocking
+from streamagg.columns.fields import parse_field
+from streamagg.engine.position import Position
+from streamagg.engine.topic import Topic
+from streamagg.errors import StreamaggError
+from streamagg.formats.json import Json
+from streamagg.formats.messages import Message, blocks_of
+from streamagg.formats.rejections import Rejections
+from streamagg.kafka.cluster import Broker, Cluster
+from streamagg.kafka.outgoing import outgoing
+from streamagg.kafka.writer import TopicWriter
+
+
+class AsyncProducer:
+    """Sends records to Kafka. `broker` defaults to $STREAMAGG_BROKER, or else localhost:9092."""
+
+    def __init__(self, broker: str | None = None) -> None:
+        self._broker = Broker.at(broker)
+        self._cluster: Cluster | None = None
+        self._writers: dict[str, TopicWriter] = {}
+
+    async def send(
+        self,
+        topic: str | Topic,
+        records: Iterable[Message],
+        *,
+        key: str | None = None,
+        partitions: int | None = None,
+    ) -> Position:
+        """Send one message for each record, and return a position that covers them all.
+
+        A dict goes as JSON; text and bytes go as they are. `key` names the field that keys each
+        message. A topic that does not exist is created, with so many `partitions`.
+        """
+        name = topic if isinstance(topic, str) else topic.name
+        field = None if key is None else parse_field(key)
+        self._cluster = self._cluster or Cluster(self._broker)
+        if name not in self._writers:
+            self._writers.setdefault(name, await TopicWriter.open(self._cluster, name, partitions))
+        writer, position, rejections = self._writers[name], Position(), Rejections()
+        for block in blocks_of(records, Json()):
+            sent = rejections.records
+            messages = outgoing(block, field, writer.limit, rejections, as_is=key is None)
+            if rejections.count:
+                raise StreamaggError(f"{rejections.examples[0]}; {sent:,} records were sent")
+            position |= await writer.write(messages)
+        return position
+
+    async def close(self) -> None:
+        if self._cluster:
+            await self._cluster.close()
+        self._cluster, self._writers = None, {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class Producer(Blocking):
+    """`AsyncProducer`, for plain code."""
+
+    def __init__(self, broker: str | None = None) -> None:
+        self._producer = AsyncProducer(broker)
+        super().__init__(self._producer.close)
+
+    def send(
+        self,
+        topic: str | Topic,
+        records: Iterable[Message],
+        *,
+        key: str | None = None,
+        partitions: int | None = None,
+    ) -> Position:
+        """See `AsyncProducer.send`."""
+        return self._wait(self._producer.send(topic, records, key=key, partitions=partitions))

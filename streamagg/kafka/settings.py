@@ -1,0 +1,18 @@
+"""A worker's settings."""
+
+from dataclasses import dataclass
+
+from streamagg.kafka.cluster import EARLIEST, Broker
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    broker: Broker
+    app: str = "streamagg"
+    shards: int | None = None  # None: as the job has, or 1 for a new job
+    start: int = EARLIEST  # of a new job; or LATEST, or a time in milliseconds
+    replication_factor: int | None = None
+    emit_every: float | None = 1.0  # seconds; None: no results topics
+    allow_missing: bool = False
+    allow_compacted: bool = False
+    drop_tables: tuple[str, ...] = ()
