@@ -1,0 +1,55 @@
+"""The `streamagg` command. Each subcommand is the `command` of the module named after it."""
+
+import importlib
+import logging
+from typing import Any
+
+import click
+
+from streamagg.errors import StreamaggError, UsageError
+
+# Listed here so that `--help` need not import them.
+_COMMANDS = {
+    "demo": "Show five example tables, live, with no broker.",
+    "replay": "Run files through the engine, with no broker.",
+    "produce": "Send the records of files to a topic.",
+    "worker": "Keep a topic's tables live, and serve them.",
+    "query": "Read a live table.",
+    "dump": "Print a topic's log, to replay or produce later.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except StreamaggError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done; 1 failed; 2 wrong call; 3 done, but records were rejected.",
+)
+@click.version_option(package_name="streamagg")
+def main() -> None:
+    """Live, exact tables from Kafka topics."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("streamagg").setLevel(logging.INFO)
+    # These report every retry. What matters of it reaches the user as one of our own messages.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

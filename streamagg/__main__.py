@@ -1,0 +1,3 @@
+from streamagg.cli import main
+
+main(prog_name="streamagg")

@@ -1,0 +1,39 @@
+"""`streamagg dump`."""
+
+import sys
+
+import click
+import uvloop
+
+from streamagg.cli import options
+from streamagg.engine.topic import check_name
+from streamagg.formats import dump
+from streamagg.kafka.cluster import EARLIEST, LATEST, Broker, Cluster
+from streamagg.kafka.fetching import read_log
+
+
+@click.command()
+@click.argument("topic")
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="Stop after so many records.")
+@options.broker
+def command(topic: str, limit: int | None, broker: str | None) -> None:
+    """Print a topic's committed records, with their keys, partitions, offsets and times.
+
+    Save it as a .dump file, and `replay` and `produce` can read it.
+    """
+    uvloop.run(
+        _dump(
+            Broker.at(broker), check_name("topic", topic), sys.maxsize if limit is None else limit
+        )
+    )
+
+
+async def _dump(broker: Broker, topic: str, limit: int) -> None:
+    async with Cluster(broker) as cluster:
+        starts, ends = await cluster.offsets(topic, EARLIEST), await cluster.offsets(topic, LATEST)
+        click.echo(dump.write_heading(topic, len(starts)), nl=False)
+        for partition, start in starts.items():
+            async for records in read_log(cluster, topic, partition, start, ends[partition]):
+                click.echo(dump.write_lines(partition, records.take(slice(limit))), nl=False)
+                if (limit := limit - len(records)) <= 0:
+                    return

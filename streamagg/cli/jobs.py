@@ -1,0 +1,103 @@
+"""Topics and their tables, from job files and flags."""
+
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypedDict
+
+from streamagg.engine.topic import Topic
+from streamagg.errors import UsageError, unknown
+
+
+class JobFlags(TypedDict):
+    job_files: Sequence[str]
+    picked: Sequence[str]
+    agg: Sequence[str]
+    by: Sequence[str]
+    name: str | None
+
+
+def topics_of(
+    flags: JobFlags,
+    topic_name: str | None,
+    format: str | None = None,
+    columns: Sequence[str] | None = None,
+    delimiter: str | None = None,
+) -> list[Topic]:
+    """`topic_name` picks one of several topics, or renames the only one. Flags beat files."""
+    topics = _merged([topic for file in flags["job_files"] for topic in _declared(Path(file))])
+    if flags["picked"]:
+        topics = _picked(topics, flags["picked"])
+    if topic_name and len(topics) > 1:
+        if topic_name not in (names := {topic.name: topic for topic in topics}):
+            raise UsageError(unknown("topic in the job", topic_name, names))
+        topics = [names[topic_name]]
+    if flags["agg"]:
+        if len(topics) > 1 or not (topics or topic_name):
+            raise UsageError("say which topic to aggregate, with --topic")
+        topics = topics or [Topic(str(topic_name))]
+        topics[0].table(flags["name"] or "result", select=flags["agg"], by=flags["by"])
+    elif flags["by"] or flags["name"] or not topics:
+        raise UsageError("say what to compute, with --agg 'count()' or the like, or --job FILE.py")
+    tables = [name for topic in topics for name in topic.tables]
+    if twice := [name for name in tables if tables.count(name) > 1]:
+        raise UsageError(f"two topics have a table named {twice[0]!r}; rename one")
+    return [_changed(topic, topic_name, format, columns, delimiter) for topic in topics]
+
+
+def _declared(file: Path) -> list[Topic]:
+    sys.path.insert(
+        0, str(file.resolve().parent)
+    )  # so it can import its neighbours, as a script can
+    try:
+        names = runpy.run_path(str(file), run_name=file.stem.replace(".", "_"))
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        line = next((f":{f.lineno}" for f in reversed(frames) if f.filename == str(file)), "")
+        kind = "" if isinstance(error, UsageError) else f"{type(error).__name__}: "
+        raise UsageError(f"{file}{line}: {kind}{error}") from None
+    topics = [value for value in names.values() if isinstance(value, Topic) and value.tables]
+    if not topics:
+        raise UsageError(f"{file} has no Topic with a table among its top-level names")
+    return topics
+
+
+def _merged(topics: list[Topic]) -> list[Topic]:
+    """One topic for each name, with the tables that all the files give it."""
+    merged: dict[str, Topic] = {}
+    for topic in topics:
+        first = merged.setdefault(topic.name, topic)
+        if first.format != topic.format or first.columns != topic.columns:
+            raise UsageError(f"topic {topic.name!r} is declared with two formats")
+        for name, table in topic.tables.items():
+            if first.tables.setdefault(name, table) is not table:
+                raise UsageError(f"topic {topic.name!r} has two tables named {name!r}")
+    return list(merged.values())
+
+
+def _picked(topics: list[Topic], picked: Sequence[str]) -> list[Topic]:
+    known = [name for topic in topics for name in topic.tables]
+    for name in set(picked) - set(known):
+        raise UsageError(unknown("table in the job files", name, known))
+    for topic in topics:
+        topic.tables = {name: table for name, table in topic.tables.items() if name in picked}
+    return [topic for topic in topics if topic.tables]
+
+
+def _changed(
+    topic: Topic,
+    name: str | None,
+    format: str | None,
+    columns: Sequence[str] | None,
+    delimiter: str | None,
+) -> Topic:
+    changed = Topic(
+        name or topic.name,
+        format or ("csv" if columns else topic.format),
+        columns=columns or topic.columns,
+        delimiter=delimiter or topic.delimiter,
+    )
+    changed.tables = topic.tables
+    return changed

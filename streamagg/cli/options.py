@@ -1,0 +1,133 @@
+"""The options that several commands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+REJECTED = 3  # the exit status
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    return [name.strip() for name in text.split(",")] if text else None
+
+
+class Span(click.ParamType):
+    """A length of time, in seconds."""
+
+    name = "span"
+    _UNITS = (("ms", 0.001), ("s", 1), ("m", 60), ("h", 3600), ("d", 86400))
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        if not (span := re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)", str(value))):
+            self.fail(f"{value!r} is not a span such as 500ms, 10s, 5m, 1h or 1d", param, ctx)
+        return float(span[1]) * dict(self._UNITS)[span[2]]
+
+
+job = _together(
+    click.option(
+        "--job",
+        "job_files",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False),
+        metavar="FILE.py",
+        help="A Python file that declares a topic and its tables. May repeat.",
+    ),
+    click.option(
+        "--table", "picked", multiple=True, metavar="NAME", help="Only this table of the job."
+    ),
+    click.option(
+        "--agg",
+        multiple=True,
+        metavar="[NAME=]EXPR",
+        help="count(), count(f), sum(f), min(f), max(f), mean(f), collect(f), majority(f), "
+        "hull(x, y) or msf(u, v, weight). May repeat.",
+    ),
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="[NAME=]EXPR",
+        help="A key: a field, tokens(f) or words(f). May repeat.",
+    ),
+    click.option("--name", metavar="NAME", help="The name of the --agg table.  [default: result]"),
+)
+topic = _together(
+    click.option(
+        "--topic", "topic_name", metavar="TOPIC", help="The input topic, if no --job names it."
+    ),
+    click.option(
+        "--app",
+        default="streamagg",
+        show_default=True,
+        metavar="NAME",
+        help="Starts the names of the job's own topics.",
+    ),
+)
+_csv = _together(
+    click.option("--delimiter", metavar="C", help="What separates CSV cells."),
+    click.option(
+        "--columns", metavar="A,B", callback=_names, help="The columns of CSV that has no header."
+    ),
+)
+messages = _together(
+    click.option(
+        "--format",
+        type=click.Choice(["json", "text", "csv"], case_sensitive=False),
+        help="Of the topic's messages.  [default: json]",
+    ),
+    _csv,
+)
+files = _together(
+    click.argument(
+        "files",
+        nargs=-1,
+        required=True,
+        metavar="FILE...",
+        type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    ),
+    click.option(
+        "--format",
+        type=click.Choice(["json", "text", "csv", "dump"], case_sensitive=False),
+        help="Of the files, or of a .dump's messages.  [default: by extension]",
+    ),
+    _csv,
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME"),
+)
+rows = _together(
+    click.option("--top", type=int, metavar="N", help="Only the greatest N rows."),
+    click.option(
+        "--sort", metavar="COLUMN", help="The column for --top.  [default: the first aggregate]"
+    ),
+    click.option(
+        "--output", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True
+    ),
+)
+broker = click.option(
+    "--broker", metavar="HOST:PORT", help="[default: $STREAMAGG_BROKER, or localhost:9092]"
+)
+url = click.option(
+    "--url",
+    metavar="URL",
+    help="Any worker of the job.  [default: $STREAMAGG_URL, or http://127.0.0.1:6066]",
+)
+port = click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=6066,
+    show_default=True,
+    metavar="N",
+    help="For HTTP; 0 takes any free port.",
+)

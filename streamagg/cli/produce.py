@@ -1,0 +1,92 @@
+"""`streamagg produce`."""
+
+import asyncio
+import sys
+from collections.abc import Iterator
+
+import click
+import uvloop
+
+from streamagg.cli import options, progress
+from streamagg.cli.output import warn
+from streamagg.columns.fields import Field, parse_field
+from streamagg.engine.position import Position
+from streamagg.errors import StreamaggError, UsageError
+from streamagg.formats.files import Block, FileReader
+from streamagg.formats.rejections import Rejections
+from streamagg.kafka.cluster import Broker, Cluster
+from streamagg.kafka.outgoing import outgoing
+from streamagg.kafka.writer import TopicWriter
+
+
+@click.command()
+@click.argument("topic")
+@options.files
+@click.option("--key", metavar="FIELD", help="The field that keys each message.")
+@click.option(
+    "--partitions", type=click.IntRange(1), metavar="N", help="If the topic has to be created."
+)
+@options.broker
+def command(
+    topic: str,
+    files: tuple[str, ...],
+    format: str | None,
+    delimiter: str | None,
+    columns: list[str] | None,
+    encoding: str,
+    key: str | None,
+    partitions: int | None,
+    broker: str | None,
+) -> None:
+    """Send one message for each record of some files, or of - for standard input.
+
+    A line of text or JSON goes as it is, and a CSV row as a JSON object. Prints a position that
+    covers the records, for `query --at-least`.
+    """
+    reader = FileReader(format, None, delimiter, columns, encoding)
+    field, rejections = None if key is None else parse_field(key), Rejections()
+    for file in files:
+        reader.format_of(file)  # a wrong call sends nothing
+    with progress.reading(files) as advance:
+        blocks = (block for file in files for block in reader.read(file, advance))
+        position = uvloop.run(
+            _produce(Broker.at(broker), topic, partitions, blocks, field, rejections)
+        )
+    if rejections.count:
+        warn(rejections)
+    warn(f"Sent {rejections.records - rejections.count:,} records to {topic!r}.")
+    click.echo(position or "0:0")
+    sys.exit(options.REJECTED if rejections.count else 0)
+
+
+async def _produce(
+    broker: Broker,
+    topic: str,
+    partitions: int | None,
+    blocks: Iterator[Block],
+    key: Field | None,
+    rejections: Rejections,
+) -> Position:
+    block, position = next(blocks, None), Position()
+    if block and key:
+        block.format.check(key)
+    async with Cluster(broker) as cluster:
+        writer = await TopicWriter.open(cluster, topic, partitions or (block and block.partitions))
+        if partitions not in (None, writer.partitions):
+            warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
+        while block:
+            dumped = block.partition is not None
+            if dumped and key:
+                raise UsageError("a dump's records have their keys already; leave out --key")
+            if writer.partitions < (block.partitions or 0):
+                raise StreamaggError(
+                    f"{block.file} needs {block.partitions} partitions, "
+                    f"and {topic!r} has {writer.partitions}"
+                )
+            messages = outgoing(block, key, writer.limit, rejections, as_is=dumped)
+            sending = asyncio.create_task(writer.write(messages, block.partition))
+            try:
+                block = await asyncio.to_thread(next, blocks, None)
+            finally:
+                position |= await sending
+    return position

@@ -1,0 +1,61 @@
+"""`streamagg query`."""
+
+import asyncio
+
+import click
+
+from streamagg.cli import options
+from streamagg.cli.output import Printer, warn
+from streamagg.engine.answer import Answer
+from streamagg.engine.position import Position
+from streamagg.tables.query import Query
+from streamagg.web.connection import Connection, Options
+
+
+@click.command()
+@click.argument("table")
+@click.argument("key", nargs=-1)
+@click.option("--at-least", metavar="POSITION", help="Wait until the table covers this position.")
+@click.option("--fresh", is_flag=True, help="Wait until it covers all that is committed now.")
+@click.option(
+    "--timeout", type=options.Span(), default="30s", show_default=True, help="The longest wait."
+)
+@options.rows
+@options.url
+def command(
+    table: str,
+    key: tuple[str, ...],
+    at_least: str | None,
+    fresh: bool,
+    timeout: float,
+    top: int | None,
+    sort: str | None,
+    output: str,
+    url: str | None,
+) -> None:
+    """Print a live table, or the row of a key, which has one KEY for each key column.
+
+    A KEY is read as JSON, or else as text. Put -- before one that starts with a dash.
+    """
+    Query(key=list(key), top=top, sort=sort)  # a wrong call needs no worker to say so
+    position = None if at_least is None else Position(at_least)
+    wanted = Options(top=top, sort=sort, at_least=position, fresh=fresh, timeout=timeout)
+    last = asyncio.run(_print(Connection(url), table, key, wanted, Printer(output)))
+    if output == "table":
+        warn(f"At position {last.position}.")
+    if last.missing:
+        warn(f"Warning: {last.missing:,} offsets were deleted before they were read.")
+    if last.rejected:
+        examples = "".join(f"\n  partition {p} offset {o}: {cause}" for p, o, cause in last.rejects)
+        warn(f"Warning: {last.rejected:,} rejected, such as:{examples}")
+
+
+async def _print(
+    connection: Connection, table: str, key: tuple[str, ...], wanted: Options, printer: Printer
+) -> Answer:
+    try:
+        async for page in connection.pages(table, key, wanted):
+            printer.print(page)
+    finally:
+        await connection.close()
+    return page

@@ -1,0 +1,148 @@
+"""`streamagg worker`."""
+
+import asyncio
+import logging
+import socket
+from datetime import UTC, datetime
+from typing import Unpack
+
+import click
+
+from streamagg.cli import options
+from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.cli.stopping import run_until_stopped
+from streamagg.engine.job import MOST_SHARDS
+from streamagg.engine.topic import Topic
+from streamagg.errors import UsageError
+from streamagg.kafka.cluster import EARLIEST, LATEST, Broker
+from streamagg.kafka.settings import Settings
+from streamagg.web.connection import check_url
+
+log = logging.getLogger("streamagg")
+
+
+@click.command()
+@options.job
+@options.topic
+@options.messages
+@options.broker
+@click.option(
+    "--shards",
+    type=click.IntRange(1, MOST_SHARDS),
+    metavar="N",
+    help="Split a new job's keyed tables, to share among workers.  [default: 1]",
+)
+@click.option(
+    "--from",
+    "start",
+    default="earliest",
+    show_default=True,
+    metavar="WHEN",
+    help="Where a new job starts: earliest, latest, or an ISO 8601 time.",
+)
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="H",
+    help="For HTTP, which has no authentication.",
+)
+@options.port
+@click.option("--advertise", metavar="URL", help="Where other workers can reach this one.")
+@click.option("--emit/--no-emit", default=True, help="Whether to write each table to a topic.")
+@click.option(
+    "--emit-every",
+    type=options.Span(),
+    default="1s",
+    show_default=True,
+    help="The least time between two messages for one row.",
+)
+@click.option(
+    "--replication-factor",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Of the job's own topics.  [default: the broker's]",
+)
+@click.option(
+    "--allow-missing", is_flag=True, help="Go on past records deleted before they were read."
+)
+@click.option(
+    "--allow-compacted", is_flag=True, help="Read a compacted topic, giving up exactness."
+)
+@click.option(
+    "--drop-table",
+    multiple=True,
+    metavar="NAME",
+    help="Delete a table that this worker lacks or has changed.",
+)
+def command(
+    topic_name: str | None,
+    app: str,
+    format: str | None,
+    delimiter: str | None,
+    columns: list[str] | None,
+    broker: str | None,
+    shards: int | None,
+    start: str,
+    host: str,
+    port: int,
+    advertise: str | None,
+    emit: bool,
+    emit_every: float,
+    replication_factor: int | None,
+    allow_missing: bool,
+    allow_compacted: bool,
+    drop_table: tuple[str, ...],
+    **job: Unpack[JobFlags],
+) -> None:
+    """Keep a topic's tables live and serve them over HTTP, until stopped.
+
+    Start more workers with the same job, anywhere, and they share the work.
+
+    \b
+      streamagg worker --topic orders --by user --agg 'total=sum(amount)' --name spend
+      streamagg worker --job orders.py --port 6067
+    """
+    topics = topics_of(job, topic_name, format, columns, delimiter)
+    settings = Settings(
+        broker=Broker.at(broker),
+        app=app,
+        shards=shards,
+        start=_start(start),
+        replication_factor=replication_factor,
+        emit_every=max(emit_every, 0.01) if emit else None,
+        allow_missing=allow_missing,
+        allow_compacted=allow_compacted,
+        drop_tables=drop_table,
+    )
+    run_until_stopped(_work(topics, settings, host, port, advertise and check_url(advertise)))
+
+
+def _start(when: str) -> int:
+    if when in ("earliest", "latest"):
+        return EARLIEST if when == "earliest" else LATEST
+    try:
+        moment = datetime.fromisoformat(when)
+    except ValueError:
+        raise UsageError(
+            f"--from takes earliest, latest, or a time like 2026-03-29T12:00:00Z, not {when!r}"
+        ) from None
+    return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
+
+
+async def _work(
+    topics: list[Topic], settings: Settings, host: str, port: int, url: str | None
+) -> None:
+    # Faust takes a second to import, which --help and a wrong call should not wait for.
+    from streamagg.kafka.worker import Worker
+    from streamagg.web.api import serving
+
+    workers = [Worker(topic, settings) for topic in topics]
+    async with serving(workers, host, port) as port, asyncio.TaskGroup() as tasks:
+        name = socket.getfqdn() if host in ("0.0.0.0", "::") else host
+        url = url or f"http://{f'[{name}]' if ':' in name else name}:{port}"
+        log.info("serving at %s", url)
+        if host not in ("127.0.0.1", "::1", "localhost"):
+            log.warning("anyone who can reach %s can read the tables", url)
+        for worker in workers:
+            tasks.create_task(worker.run(url))

@@ -1,0 +1,157 @@
+"""The HTTP routes."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import aiohttp
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from streamagg.engine.answer import Summary, combine, shards_to_read, summarise
+from streamagg.engine.job import UnknownTableError
+from streamagg.engine.position import Position
+from streamagg.errors import StreamaggError, UnavailableError, UsageError, unknown
+from streamagg.kafka.patience import within
+from streamagg.tables.query import Query
+from streamagg.web import wire
+from streamagg.web.gathering import Gatherer, ShardRequest
+from streamagg.web.source import Source
+
+log = logging.getLogger("streamagg")
+
+LONGEST_WAIT = 3600
+_LONGEST_URL = 4 << 20  # a cursor is as long as a key
+
+
+class _Wait(msgspec.Struct):
+    at_least: str = ""
+    fresh: bool = False
+    timeout: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT)] = 30
+
+
+def _parameters(request: web.Request) -> tuple[Query, _Wait]:
+    given: dict[str, Any] = {**request.query, "key": request.query.getall("key", [])}
+    known = (*Query.__struct_fields__, *_Wait.__struct_fields__)
+    for name in given.keys() - known:
+        raise UsageError(unknown("parameter", name, known))
+    try:
+        return msgspec.convert(given, Query, strict=False), msgspec.convert(
+            given, _Wait, strict=False
+        )
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error).replace("`$.", "`")) from None
+
+
+class _Routes:
+    def __init__(self, sources: Sequence[Source], session: aiohttp.ClientSession) -> None:
+        self._gatherers: Mapping[Source, Gatherer] = {s: Gatherer(s, session) for s in sources}
+
+    async def _tables(self) -> dict[str, Source]:
+        return {name: source for source in self._gatherers for name in source.job.topic.tables}
+
+    async def _joined(self, deadline: float) -> dict[str, Source]:
+        return await within(deadline - time.monotonic(), self._tables)
+
+    async def table(self, request: web.Request) -> web.Response:
+        name, (query, wait) = request.match_info["name"], _parameters(request)
+        at_least, deadline = Position(wait.at_least), time.monotonic() + wait.timeout
+        if name not in (tables := await self._joined(deadline)):
+            raise UnknownTableError(unknown("table", name, tables))
+        source, table = tables[name], tables[name].job.table(name)
+        shards = shards_to_read(source.job, table, query)
+        if wait.fresh:
+            at_least |= await within(deadline - time.monotonic(), source.end)
+        readings = await self._gatherers[source].read(shards, name, query, at_least, deadline)
+        return _json(await asyncio.to_thread(lambda: wire.encode(combine(table, query, readings))))
+
+    async def tables(self, request: web.Request) -> web.Response:
+        deadline = time.monotonic() + _parameters(request)[1].timeout
+        return _json(wire.encode({"tables": await self._summaries(deadline)}))
+
+    async def _summaries(self, deadline: float) -> list[Summary]:
+        summaries = []
+        for name, source in (await self._joined(deadline)).items():
+            table = source.job.table(name)
+            shards = source.job.shards_of(table)
+            readings = await self._gatherers[source].read(shards, name, None, Position(), deadline)
+            summaries.append(summarise(source.job, table, readings))
+        return summaries
+
+    async def shard(self, request: web.Request) -> web.Response:
+        try:
+            asked = wire.decode(await request.read(), ShardRequest)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        for source, gatherer in self._gatherers.items():
+            if (source.name, source.job.definition.revision) == (asked.job, asked.revision):
+                return _json(wire.encode(await gatherer.answer(asked)))
+        raise UnavailableError(f"the owner of shard {asked.shard} now runs another job")
+
+    async def ready(self, request: web.Request) -> web.Response:
+        try:
+            await asyncio.wait_for(self._summaries(time.monotonic()), 2)
+        except TimeoutError:
+            raise UnavailableError("a shard does not answer") from None
+        return _json(b'{"ready":true}')
+
+    async def alive(self, request: web.Request) -> web.Response:
+        return _json(b'{"alive":true}')
+
+
+def _json(body: bytes, status: int = 200) -> web.Response:
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return web.Response(body=body, status=status, content_type="application/json", headers=headers)
+
+
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except StreamaggError as error:
+        failure = wire.Failure(str(error), getattr(error, "position", None))
+        return _json(wire.encode(failure), wire.status_of(error))
+    except web.HTTPException as error:
+        return _json(wire.encode(wire.Failure(f"{error.reason}; try GET /tables")), error.status)
+    except Exception as error:  # a user's `result` may raise anything
+        log.exception("cannot answer %s", request.path)
+        return _json(wire.encode(wire.Failure(f"{type(error).__name__}: {error}")), 500)
+
+
+@contextlib.asynccontextmanager
+async def serving(sources: Sequence[Source], host: str, port: int) -> AsyncIterator[int]:
+    """Serve the tables of some sources. Gives the port, which is chosen freely if it is 0."""
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+        routes = _Routes(sources, session)
+        app = web.Application(middlewares=[_errors_as_json], client_max_size=2 * _LONGEST_URL)
+        app.router.add_get("/tables", routes.tables)
+        app.router.add_get("/tables/{name}", routes.table)
+        app.router.add_post("/shards", routes.shard)
+        app.router.add_get("/readyz", routes.ready)
+        app.router.add_get("/healthz", routes.alive)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=0.5,
+            max_line_size=_LONGEST_URL,
+        )
+        await runner.setup()
+        try:
+            try:
+                await web.TCPSite(runner, host, port).start()
+            except OSError as error:
+                cause = (
+                    os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+                )
+                raise StreamaggError(
+                    f"cannot serve on {host}:{port}: {cause}. Try another --port or --host"
+                ) from None
+            yield runner.addresses[0][1]
+        finally:
+            await runner.cleanup()

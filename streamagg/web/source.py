@@ -1,0 +1,56 @@
+"""What the HTTP API answers from: a worker, or the local engine."""
+
+import asyncio
+import time
+from typing import Protocol
+
+from streamagg.engine.answer import Reading
+from streamagg.engine.job import Job
+from streamagg.engine.local import LocalEngine
+from streamagg.engine.position import Position
+from streamagg.tables.query import Query
+
+
+class Source(Protocol):
+    """Anything here may raise UnavailableError."""
+
+    @property
+    def name(self) -> str:
+        """The job's, which tells it from any other that a URL might lead to."""
+
+    @property
+    def job(self) -> Job: ...
+
+    def owner(self, shard: int) -> str | None:
+        """The URL of the shard's owner, or None to read it here."""
+
+    async def read(
+        self, shard: int, name: str, query: Query | None, at_least: Position, wait: float
+    ) -> Reading:
+        """Wait up to so many seconds for a position, then read, at whatever position there is."""
+
+    async def end(self) -> Position:
+        """Where the committed input ends now."""
+
+
+class LocalSource:
+    """The tables of a local engine that is fed on the same event loop."""
+
+    def __init__(self, engine: LocalEngine) -> None:
+        self._engine = engine
+        self.name, self.job = engine.job.topic.name, engine.job
+
+    def owner(self, shard: int) -> None:
+        return None
+
+    async def read(
+        self, shard: int, name: str, query: Query | None, at_least: Position, wait: float
+    ) -> Reading:
+        deadline = time.monotonic() + wait
+        while not (await self.end()).covers(at_least) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        self._engine.settle()
+        return self._engine.combiners[shard].read(name, query)
+
+    async def end(self) -> Position:
+        return Position(self._engine.ends)

@@ -1,0 +1,142 @@
+"""Apache Kafka on loopback, from the jars on Maven Central. It needs Java 17 and Maven.
+
+Run as a script, it serves at localhost:9092, or at the port given, until interrupted.
+"""
+
+import base64
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+KAFKA = "4.4.0"
+ARTIFACTS = [
+    ("org.apache.kafka", "kafka_2.13", KAFKA),
+    ("org.slf4j", "slf4j-api", "2.0.20"),
+    ("org.slf4j", "slf4j-simple", "2.0.20"),
+]
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamagg"
+LIBS = CACHE / f"kafka-{KAFKA}"
+
+
+def missing_tools():
+    """Why a broker cannot start here, or None."""
+    needed = ["java"] if LIBS.exists() else ["java", "mvn"]
+    missing = [tool for tool in needed if not shutil.which(tool)]
+    return f"Kafka needs Java 17 and Maven; not found: {', '.join(missing)}" if missing else None
+
+
+def fetch_jars():
+    if LIBS.exists():
+        return
+    CACHE.mkdir(parents=True, exist_ok=True)
+    dependencies = "".join(
+        f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId>"
+        f"<version>{version}</version></dependency>"
+        for group, name, version in ARTIFACTS
+    )
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        Path(folder, "pom.xml").write_text(
+            "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId>"
+            "<artifactId>broker</artifactId><version>1</version>"
+            f"<dependencies>{dependencies}</dependencies></project>"
+        )
+        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
+        subprocess.run(["mvn", "-q", "-B", goal, "-DoutputDirectory=libs"], cwd=folder, check=True)
+        Path(folder, "libs").rename(LIBS)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Broker:
+    """One node. It keeps its data in `folder`, so it can be stopped and started again."""
+
+    def __init__(self, folder, port=None):
+        fetch_jars()
+        self.port, controller = port or free_port(), free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self._log, self._config = Path(folder, "kafka.log"), Path(folder, "kafka.properties")
+        self._process = None
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "log.dirs": Path(folder, "data"),
+            "group.initial.rebalance.delay.ms": 0,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.min.isr": 1,
+        }
+        self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
+        if self._java(
+            "kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._config
+        ).wait():
+            raise RuntimeError(f"Kafka's storage was not formatted:\n{self._log.read_text()}")
+
+    def _java(self, *arguments):
+        with self._log.open("a") as log:
+            command = ["java", "-Xmx1g", "-cp", LIBS / "*", *arguments]
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+
+    def start(self):
+        self._log.write_text("")
+        self._process = self._java("kafka.Kafka", self._config)
+        deadline = time.monotonic() + 120
+        while "Kafka Server started" not in self._log.read_text():
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                raise RuntimeError(f"Kafka did not start:\n{self._log.read_text()[-3000:]}")
+            time.sleep(0.1)
+
+    def stop(self, how=signal.SIGKILL):
+        self._process.send_signal(how)
+        self._process.wait()
+
+
+@contextlib.contextmanager
+def running(port=None):
+    with tempfile.TemporaryDirectory(prefix="streamagg-kafka-") as folder:
+        broker = Broker(folder, port)
+        broker.start()
+        try:
+            yield broker
+        finally:
+            broker.stop()
+
+
+def main(port=9092):
+    if reason := missing_tools():
+        sys.exit(reason)
+    if is_listening(int(port)):
+        sys.exit(f"port {port} is in use; pick another, as in `make broker PORT=9093`")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), running(int(port)) as broker:
+        print(
+            f"Kafka {KAFKA} is at {broker.address}. Ctrl-C stops it and deletes its data.",
+            flush=True,
+        )
+        signal.pause()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
