@@ -40,7 +40,6 @@ class Send:
     shard: int
     payload: bytes
     offset: int | None = None  # of its last chunk, once that is acknowledged
-    failed: bool = False
 
 
 @dataclass
@@ -211,9 +210,9 @@ class Processor:
                     state = each.state.dump(groups)
                     yield shard, cursor, Partial(id, number, start, each.end, state)
 
-    def sent(self, send: Send, offset: int | None) -> None:
-        """A send's last chunk was logged at `offset`, or, with None, it may not have been."""
-        send.payload, send.offset, send.failed = b"", offset, offset is None
+    def sent(self, send: Send, offset: int) -> None:
+        """A send's last chunk was logged at `offset`."""
+        send.payload, send.offset = b"", offset
         self._repair(send.shard)
 
     # Repairing
@@ -230,9 +229,9 @@ class Processor:
             for id in self._job.tables:
                 if (cursor := partition.cursors.get((id, shard))) is None:
                     continue
-                sends = [(start, send) for start, send in cursor.unread if not send.failed]
-                cursor.unread = [(s, n) for s, n in sends if n.offset is None or n.offset >= place]
-                cursor.confirmed |= len(cursor.unread) < len(sends)
+                unread = [(s, n) for s, n in cursor.unread if n.offset is None or n.offset >= place]
+                cursor.confirmed |= len(unread) < len(cursor.unread)
+                cursor.unread = unread
                 frontier = self._frontier(id, number, shard)
                 if frontier.offset not in (cursor.at.offset, *(s for s, _ in cursor.unread)):
                     partition.cursors[id, shard] = _Cursor(frontier)
