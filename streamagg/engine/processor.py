@@ -55,7 +55,7 @@ class Outcome:
 class _Cursor:
     at: Frontier
     unread: list[tuple[int, Send]] = field(default_factory=list)  # each with its partial's start
-    confirmed: bool = False  # the shard has read a send of this chain, and the chain is alive
+    stranded_at: int | None = None  # where its fold was when the log was found to begin later
 
 
 @dataclass
@@ -152,7 +152,7 @@ class Processor:
         """The partition now begins at `earliest`: count what is gone as missing, or raise.
 
         A cursor may be behind only because its report is old. So before anything is called lost,
-        a partial goes out from there, to have the shard confirm it.
+        one more partial goes out, and the shard must have read it with the chain still alive.
         """
         partition = self._partitions.get(number, _Partition())
         for (id, _), cursor in partition.cursors.items():
@@ -162,14 +162,14 @@ class Processor:
             if allowed:
                 behind.state.missing += earliest - start
                 behind.end, behind.due = Frontier(earliest), True
+            elif cursor.stranded_at != start:
+                cursor.stranded_at, behind.due = start, True
             elif not (cursor.unread or behind.due):
-                if cursor.confirmed:
-                    raise LostRangeError(
-                        f"offsets {start} to {earliest - 1} of {self._job.topic.name!r} partition "
-                        f"{number} were deleted before table {behind.state.table.name!r} read "
-                        "them. To go on without them, start the worker with --allow-missing"
-                    )
-                behind.due = True
+                raise LostRangeError(
+                    f"offsets {start} to {earliest - 1} of {self._job.topic.name!r} partition "
+                    f"{number} were deleted before table {behind.state.table.name!r} read them. "
+                    "To go on without them, start the worker with --allow-missing"
+                )
 
     # Sending
 
@@ -229,9 +229,11 @@ class Processor:
             for id in self._job.tables:
                 if (cursor := partition.cursors.get((id, shard))) is None:
                     continue
-                unread = [(s, n) for s, n in cursor.unread if n.offset is None or n.offset >= place]
-                cursor.confirmed |= len(unread) < len(cursor.unread)
-                cursor.unread = unread
+                cursor.unread = [
+                    (start, send)
+                    for start, send in cursor.unread
+                    if send.offset is None or send.offset >= place
+                ]
                 frontier = self._frontier(id, number, shard)
                 if frontier.offset not in (cursor.at.offset, *(s for s, _ in cursor.unread)):
                     partition.cursors[id, shard] = _Cursor(frontier)

@@ -16,6 +16,10 @@ def test_every_answer_is_exact_and_the_tables_converge(first):
     assert any(len(world.job.tables) == 2 for world in worlds)
 
 
+def test_a_stalled_processor_does_not_take_what_others_have_merged_for_lost():
+    assert simulate(1497).retention == "safe"
+
+
 def test_a_seed_always_gives_the_same_run():
     one, other = simulate(7), simulate(7)
     assert [log.messages for log in one.partials] == [log.messages for log in other.partials]
