@@ -2,7 +2,8 @@
 
 import importlib
 import logging
-from typing import Any
+import sys
+from typing import Any, NoReturn
 
 import click
 
@@ -16,7 +17,15 @@ _COMMANDS = {
     "worker": "Keep a topic's tables live, and serve them.",
     "query": "Read a live table.",
     "dump": "Print a topic's log, to replay or produce later.",
+    "status": "Show each live table's lag, rejects and size.",
+    "verify": "Recompute live tables from the log, and compare.",
+    "reset": "Delete a job's own topics and its group.",
 }
+
+
+def fail(error: StreamaggError) -> NoReturn:
+    click.echo(f"Error: {error}", err=True)
+    sys.exit(2 if isinstance(error, UsageError) else 1)
 
 
 class _Commands(click.Group):
@@ -37,8 +46,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except StreamaggError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(2 if isinstance(error, UsageError) else 1)
+            fail(error)
 
 
 @click.group(

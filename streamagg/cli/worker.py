@@ -5,11 +5,13 @@ import logging
 import socket
 from datetime import UTC, datetime
 from typing import Unpack
+from urllib.parse import urlsplit
 
 import click
 
 from streamagg.cli import options
 from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.cli.processes import run_processes
 from streamagg.cli.stopping import run_until_stopped
 from streamagg.engine.job import MOST_SHARDS
 from streamagg.engine.topic import Topic
@@ -48,6 +50,13 @@ log = logging.getLogger("streamagg")
     help="For HTTP, which has no authentication.",
 )
 @options.port
+@click.option(
+    "--processes",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    help="Run so many workers, on ports counting up from --port.",
+)
 @click.option("--advertise", metavar="URL", help="Where other workers can reach this one.")
 @click.option("--emit/--no-emit", default=True, help="Whether to write each table to a topic.")
 @click.option(
@@ -86,6 +95,7 @@ def command(
     start: str,
     host: str,
     port: int,
+    processes: int,
     advertise: str | None,
     emit: bool,
     emit_every: float,
@@ -115,7 +125,23 @@ def command(
         allow_compacted=allow_compacted,
         drop_tables=drop_table,
     )
-    run_until_stopped(_work(topics, settings, host, port, advertise and check_url(advertise)))
+    url = advertise and check_url(advertise)
+    if url and processes > 1 and not (port and urlsplit(url).port):
+        raise UsageError("with --processes, give --advertise the port of the first worker")
+
+    def work(number: int) -> None:
+        own_url = url and _with_port_raised(url, number)
+        run_until_stopped(_work(topics, settings, host, port and port + number, own_url))
+
+    if processes == 1:
+        work(0)
+    else:
+        run_processes(work, processes)
+
+
+def _with_port_raised(url: str, step: int) -> str:
+    parts = urlsplit(url)
+    return url.replace(f":{parts.port}", f":{parts.port + step}", 1) if parts.port else url
 
 
 def _start(when: str) -> int:

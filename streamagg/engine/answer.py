@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from streamagg.columns._index import shards_of
-from streamagg.engine.job import Job
+from streamagg.engine.job import Definition, Job
 from streamagg.engine.position import Position, least
 from streamagg.tables import reading
 from streamagg.tables.query import Query, Row
 from streamagg.tables.state import Reject
 from streamagg.tables.table import Table
+
+Wanted: TypeAlias = Query | Literal["counts", "snapshot"]
+"""What to read of a shard: the rows of a query, no rows, or its whole state."""
 
 
 class Reading(msgspec.Struct):
@@ -25,6 +28,7 @@ class Reading(msgspec.Struct):
     rejected: int
     rejects: list[Reject]
     missing: int
+    state: bytes = b""  # all of it, if a snapshot was asked for
 
 
 class Answer(msgspec.Struct, dict=True):
@@ -87,6 +91,15 @@ class Summary(msgspec.Struct):
     position: Position
     rejected: int
     missing: int
+    lag: int | None = None  # committed offsets past the position; None if the broker is away
+
+
+class Snapshots(msgspec.Struct):
+    """Each shard of a table at one moment, and what is needed to compute it again."""
+
+    topic: str
+    definition: Definition
+    shards: dict[int, Reading]
 
 
 def _hashable(key: Any) -> Any:
@@ -94,8 +107,8 @@ def _hashable(key: Any) -> Any:
     return tuple((type(v) is bool, v) for v in (key if isinstance(key, tuple) else (key,)))
 
 
-def shards_to_read(job: Job, table: Table, query: Query | None) -> list[int]:
-    if query and query.key:
+def shards_to_read(job: Job, table: Table, query: Query) -> list[int]:
+    if query.key:
         return sorted({*shards_of(reading.spellings(table, query.key), job.shards).tolist()})
     return list(job.shards_of(table))
 

@@ -13,7 +13,7 @@ import numpy as np
 from streamagg.columns.arrays import Ints, grown
 from streamagg.columns.column import Column
 from streamagg.engine import chunks
-from streamagg.engine.answer import Reading
+from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
 from streamagg.engine.messages import Frontier, Partial, Report, pack, unpack
 from streamagg.engine.position import Position
@@ -50,6 +50,9 @@ class _Merged:
         groups = self.state.comb(stored)
         self.changed = grown(self.changed, len(self.state))
         self.changed[groups] = True
+
+    def dump(self) -> bytes:
+        return self.state.dump(np.arange(len(self.state)))
 
 
 class Combiner:
@@ -110,8 +113,7 @@ class Combiner:
     def checkpoint(self) -> bytes:
         """Everything that this shard is at its place."""
         tables = {
-            id: _StoredTable(merged.frontiers, merged.state.dump(np.arange(len(merged.state))))
-            for id, merged in self._tables.items()
+            id: _StoredTable(merged.frontiers, merged.dump()) for id, merged in self._tables.items()
         }
         data = pack(_Checkpoint(self.place, tables, self._chunks))
         self._checkpoint_bytes, self._bytes_since_checkpoint = len(data), 0
@@ -145,18 +147,21 @@ class Combiner:
     def position(self, name: str) -> Position:
         return Position({p: frontier.offset for p, frontier in self._named(name).frontiers.items()})
 
-    def read(self, name: str, query: Query | None) -> Reading:
-        """The shard's part of the answer to a query. With none, all but the rows."""
-        merged = self._named(name)
+    def read(self, name: str, wanted: Wanted, at_least: Position | None = None) -> Reading:
+        """Short of `at_least`, only the counts. That is settled here, with the position given."""
+        merged, position = self._named(name), self.position(name)
         state = merged.state
+        if at_least and not position.covers(at_least):
+            wanted = "counts"
         return Reading(
-            position=self.position(name),
-            rows=[] if query is None else merged.reader.read(query),
+            position=position,
+            rows=merged.reader.read(wanted) if isinstance(wanted, Query) else [],
             row_count=len(state),
             state_bytes=state.nbytes,
             rejected=state.rejected,
             rejects=state.rejects,
             missing=state.missing,
+            state=merged.dump() if wanted == "snapshot" else b"",
         )
 
     def take_changes(self, name: str, *, everything: bool = False) -> Ints:

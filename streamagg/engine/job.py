@@ -10,7 +10,6 @@ import msgspec
 
 from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError, unknown
-from streamagg.formats.files import message_format
 from streamagg.tables.table import Table
 
 MOST_SHARDS = 1024
@@ -33,7 +32,7 @@ class Job:
 
     def __init__(self, topic: Topic, definition: Definition) -> None:
         self.topic, self.definition = topic, definition
-        self.format = message_format(topic.format, topic.columns, topic.delimiter)
+        self.format = topic.message_format
         self.shards = definition.shards
         self._ids = {name: f"{name}@{definition.tables[name].since}" for name in topic.tables}
         self.tables = {self._ids[name]: table for name, table in topic.tables.items()}
@@ -81,8 +80,7 @@ def revise(
             f"the job has {logged.shards} shards, not {shards}. Leave out --shards, or start "
             "afresh under another --app"
         )
-    format = message_format(topic.format, topic.columns, topic.delimiter).describe()
-    wanted = {name: {"format": format, **t.describe()} for name, t in topic.tables.items()}
+    wanted = {name: fingerprint(topic, name) for name in topic.tables}
     kept = {}
     for name, table in logged.tables.items():
         if wanted.get(name) == table.fingerprint:
@@ -98,18 +96,26 @@ def revise(
     )
 
 
+def fingerprint(topic: Topic, name: str) -> dict[str, str]:
+    return {"format": topic.message_format.describe(), **topic.tables[name].describe()}
+
+
+def differences(logged: dict[str, str], wanted: dict[str, str]) -> str:
+    """A line for each part in which two fingerprints differ."""
+    return "".join(
+        f"\n  {part}: was {logged.get(part, 'absent')}, is now {wanted.get(part, 'absent')}"
+        for part in {**logged, **wanted}
+        if logged.get(part) != wanted.get(part)
+    )
+
+
 def _refusal(name: str, logged: dict[str, str], wanted: dict[str, str] | None) -> str:
     if wanted is None:
         return (
             f"the job has a table {name!r} that this worker lacks. Give it that table too, "
             f"delete the table with --drop-table {name}, or run beside it under another --app"
         )
-    differences = "".join(
-        f"\n  {part}: was {logged.get(part, 'absent')}, is now {wanted.get(part, 'absent')}"
-        for part in {**logged, **wanted}
-        if logged.get(part) != wanted.get(part)
-    )
     return (
-        f"table {name!r} differs from the job's:{differences}\nRebuild it from the log with "
-        f"--drop-table {name}, or run beside the job under another --app"
+        f"table {name!r} differs from the job's:{differences(logged, wanted)}\nRebuild it "
+        f"from the log with --drop-table {name}, or run beside the job under another --app"
     )

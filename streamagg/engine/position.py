@@ -35,8 +35,12 @@ class Position(Mapping[int, int]):
         """The least position that covers both."""
         return Position({p: max(self.get(p, 0), other.get(p, 0)) for p in {*self, *other}})
 
+    def distance_to(self, other: "Position") -> int:
+        """How many offsets the other has that this lacks."""
+        return sum(max(0, offset - self.get(partition, 0)) for partition, offset in other.items())
+
     def covers(self, other: "Position") -> bool:
-        return all(self.get(partition, 0) >= offset for partition, offset in other.items())
+        return not self.distance_to(other)
 
 
 def least(positions: Iterable[Position]) -> Position:

@@ -24,7 +24,7 @@ class Topic:
         self.name = check_name("topic", name)
         self.format, self.columns, self.delimiter = format, columns, delimiter
         self.tables: dict[str, Table] = {}
-        message_format(format, columns, delimiter)
+        self.message_format = message_format(format, columns, delimiter)
 
     def table(self, name: str, *, select: Select, by: By = (), map: Map | None = None) -> None:
         """Keep a table with a row for each key, or one row if there is no `by`.

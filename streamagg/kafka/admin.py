@@ -1,4 +1,4 @@
-"""Creating, describing, trimming and deleting topics."""
+"""Creating, describing, trimming and deleting topics, and deleting groups."""
 
 import contextlib
 from collections.abc import Mapping
@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from aiokafka import errors
 from aiokafka.protocol.admin import (
     CreateTopicsRequest,
+    DeleteGroupsRequest,
     DeleteRecordsRequest,
     DeleteTopicsRequest,
     DescribeConfigsRequest,
 )
+from aiokafka.protocol.coordination import FindCoordinatorRequest
 
+from streamagg.errors import StreamaggError
 from streamagg.kafka.cluster import EARLIEST, REQUEST_SECONDS, Cluster, MissingTopicError
 from streamagg.kafka.patience import within
 
@@ -57,3 +60,15 @@ async def delete_topic(cluster: Cluster, topic: str) -> None:
     ((_, code),) = (await cluster.send(DeleteTopicsRequest([topic], _TIMEOUT_MS))).topic_error_codes
     if code != errors.UnknownTopicOrPartitionError.errno:
         cluster.check(code, "delete", topic)
+
+
+async def delete_group(cluster: Cluster, group: str) -> None:
+    found = await cluster.send(FindCoordinatorRequest(group, 0))
+    cluster.check(found.error_code, "find group", group)
+    ((_, code),) = (await cluster.send(DeleteGroupsRequest([group]), found.coordinator_id)).results
+    if code == errors.NonEmptyGroup.errno:
+        raise StreamaggError(
+            f"group {group!r} still has workers. Stop them first; a killed one counts for 6 s more"
+        )
+    if code != errors.GroupIdNotFound.errno:
+        cluster.check(code, "delete group", group)

@@ -15,6 +15,10 @@ from streamagg.kafka.sending import Messages, append
 _ENTRY: Any = Definition | Report
 
 
+class LostDefinitionError(StreamaggError):
+    """The control topic is not the one that the job began with."""
+
+
 class Control:
     """What the control topic has said so far."""
 
@@ -34,7 +38,7 @@ class Control:
         try:
             fetched = await fetch(cluster, self._topic, 0, self._offset, LONG_POLL)
         except OutOfRangeError:
-            raise StreamaggError(
+            raise LostDefinitionError(
                 f"{self._topic!r} was deleted or trimmed, so the job's definition is lost. "
                 "Stop its workers, and start afresh after `streamagg reset`"
             ) from None

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from streamagg.engine import chunks
-from streamagg.engine.answer import Reading
+from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.job import Job
@@ -26,7 +26,6 @@ from streamagg.kafka.patience import back_off, patiently, warn_seldom
 from streamagg.kafka.results import Emitter
 from streamagg.kafka.sending import Messages, append
 from streamagg.kafka.settings import Settings
-from streamagg.tables.query import Query
 
 log = logging.getLogger("streamagg")
 
@@ -189,9 +188,7 @@ class Shard:
         await patiently(lambda: admin.trim(cluster, names.checkpoints, number, keep.offset))
         await patiently(lambda: admin.trim(cluster, names.partials, number, place))
 
-    async def read(
-        self, name: str, query: Query | None, at_least: Position, wait: float
-    ) -> Reading:
+    async def read(self, name: str, wanted: Wanted, at_least: Position, wait: float) -> Reading:
         """Wait up to so many seconds for a position. A reading short of it has no rows."""
 
         def reached() -> bool:
@@ -201,4 +198,4 @@ class Shard:
             await self._until(reached, wait)
         if self._live is None:
             raise UnavailableError(f"shard {self._number} is restoring")
-        return await self._lane(self._live.read, name, query if reached() else None)
+        return await self._lane(self._live.read, name, wanted, at_least)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from streamagg.engine.answer import Reading
+from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
@@ -19,7 +19,6 @@ from streamagg.kafka.patience import patiently
 from streamagg.kafka.processing import Processing
 from streamagg.kafka.settings import Settings
 from streamagg.kafka.shard import Context, Shard
-from streamagg.tables.query import Query
 
 log = logging.getLogger("streamagg")
 
@@ -95,11 +94,11 @@ class Worker:
         return None if shard in self._shards or not self._group else self._group.owner(shard)
 
     async def read(
-        self, shard: int, name: str, query: Query | None, at_least: Position, wait: float
+        self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:
         if shard not in self._shards:
             raise UnavailableError(f"shard {shard} has no owner yet")
-        return await self._shards[shard].read(name, query, at_least, wait)
+        return await self._shards[shard].read(name, wanted, at_least, wait)
 
     async def end(self) -> Position:
         return await self._cluster.offsets(self._names.input, LATEST)

@@ -13,7 +13,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from streamagg.engine.answer import Summary, combine, shards_to_read, summarise
+from streamagg.engine.answer import Snapshots, Summary, combine, shards_to_read, summarise
 from streamagg.engine.job import UnknownTableError
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError, unknown
@@ -58,12 +58,16 @@ class _Routes:
     async def _joined(self, deadline: float) -> dict[str, Source]:
         return await within(deadline - time.monotonic(), self._tables)
 
+    async def _source_of(self, name: str, deadline: float) -> Source:
+        if name not in (tables := await self._joined(deadline)):
+            raise UnknownTableError(unknown("table", name, tables))
+        return tables[name]
+
     async def table(self, request: web.Request) -> web.Response:
         name, (query, wait) = request.match_info["name"], _parameters(request)
         at_least, deadline = Position(wait.at_least), time.monotonic() + wait.timeout
-        if name not in (tables := await self._joined(deadline)):
-            raise UnknownTableError(unknown("table", name, tables))
-        source, table = tables[name], tables[name].job.table(name)
+        source = await self._source_of(name, deadline)
+        table = source.job.table(name)
         shards = shards_to_read(source.job, table, query)
         if wait.fresh:
             at_least |= await within(deadline - time.monotonic(), source.end)
@@ -72,14 +76,32 @@ class _Routes:
 
     async def tables(self, request: web.Request) -> web.Response:
         deadline = time.monotonic() + _parameters(request)[1].timeout
-        return _json(wire.encode({"tables": await self._summaries(deadline)}))
+        summaries, tables = await self._summaries(deadline), await self._tables()
+        with contextlib.suppress(UnavailableError, TimeoutError):
+            async with asyncio.timeout(1):
+                ends = {source: await source.end() for source in self._gatherers}
+            for summary in summaries:
+                summary.lag = summary.position.distance_to(ends[tables[summary.name]])
+        return _json(wire.encode({"tables": summaries}))
+
+    async def snapshots(self, request: web.Request) -> web.Response:
+        name, deadline = request.match_info["name"], time.monotonic() + _Wait().timeout
+        source = await self._source_of(name, deadline)
+        shards = source.job.shards_of(source.job.table(name))
+        readings = await self._gatherers[source].read(
+            shards, name, "snapshot", Position(), deadline
+        )
+        snapshots = Snapshots(source.job.topic.name, source.job.definition, readings)
+        return _json(await asyncio.to_thread(wire.encode, snapshots))
 
     async def _summaries(self, deadline: float) -> list[Summary]:
         summaries = []
         for name, source in (await self._joined(deadline)).items():
             table = source.job.table(name)
             shards = source.job.shards_of(table)
-            readings = await self._gatherers[source].read(shards, name, None, Position(), deadline)
+            readings = await self._gatherers[source].read(
+                shards, name, "counts", Position(), deadline
+            )
             summaries.append(summarise(source.job, table, readings))
         return summaries
 
@@ -131,6 +153,7 @@ async def serving(sources: Sequence[Source], host: str, port: int) -> AsyncItera
         app = web.Application(middlewares=[_errors_as_json], client_max_size=2 * _LONGEST_URL)
         app.router.add_get("/tables", routes.tables)
         app.router.add_get("/tables/{name}", routes.table)
+        app.router.add_get("/snapshots/{name}", routes.snapshots)
         app.router.add_post("/shards", routes.shard)
         app.router.add_get("/readyz", routes.ready)
         app.router.add_get("/healthz", routes.alive)

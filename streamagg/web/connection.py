@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 import aiohttp
 import msgspec
 
-from streamagg.engine.answer import Answer, Summary
+from streamagg.engine.answer import Answer, Snapshots, Summary
 from streamagg.engine.position import Position
 from streamagg.errors import UsageError
 from streamagg.tables.query import PAGE_ROWS
@@ -63,6 +63,9 @@ class Connection:
 
     async def tables(self) -> list[Summary]:
         return (await self._get("/tables", _Listing, [], 30)).tables
+
+    async def snapshots(self, table: str) -> Snapshots:
+        return await self._get(f"/snapshots/{quote(table, safe='')}", Snapshots, [], 30)
 
     async def _get(self, path: str, type: type[_Body], parameters: Any, wait: float) -> _Body:
         self._session = self._session or aiohttp.ClientSession()

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 import aiohttp
 import msgspec
 
-from streamagg.engine.answer import Reading
+from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.position import Position, least
 from streamagg.errors import UnavailableError
-from streamagg.tables.query import Query
 from streamagg.web import wire
 from streamagg.web.source import Source
 
@@ -25,7 +24,7 @@ class ShardRequest(msgspec.Struct):
     revision: int
     shard: int
     table: str
-    query: Query | None
+    wanted: Wanted
     at_least: Position
     wait: float
 
@@ -38,13 +37,13 @@ class Gatherer:
         self,
         shards: Iterable[int],
         table: str,
-        query: Query | None,
+        wanted: Wanted,
         at_least: Position,
         deadline: float,
     ) -> dict[int, Reading]:
         """A reading of every one of the shards, at the position or past it."""
         tasks = {
-            shard: asyncio.create_task(self._read(shard, table, query, at_least, deadline))
+            shard: asyncio.create_task(self._read(shard, table, wanted, at_least, deadline))
             for shard in shards
         }
         try:
@@ -60,7 +59,7 @@ class Gatherer:
         return readings
 
     async def _read(
-        self, shard: int, table: str, query: Query | None, at_least: Position, deadline: float
+        self, shard: int, table: str, wanted: Wanted, at_least: Position, deadline: float
     ) -> Reading:
         """Waits in short steps, to follow a shard that moves meanwhile."""
         source = self._source
@@ -68,11 +67,11 @@ class Gatherer:
             wait = max(0, min(deadline - time.monotonic(), _LOOK_AGAIN))
             try:
                 if (owner := source.owner(shard)) is None:
-                    reading = await source.read(shard, table, query, at_least, wait)
+                    reading = await source.read(shard, table, wanted, at_least, wait)
                 else:
                     revision = source.job.definition.revision
                     request = ShardRequest(
-                        source.name, revision, shard, table, query, at_least, wait
+                        source.name, revision, shard, table, wanted, at_least, wait
                     )
                     reading = await self._forward(owner, request)
             except UnavailableError:
@@ -111,5 +110,5 @@ class Gatherer:
             raise UnavailableError(f"table {request.table!r} has no shard {request.shard}")
         wait = min(request.wait, _LOOK_AGAIN)
         return await source.read(
-            request.shard, request.table, request.query, request.at_least, wait
+            request.shard, request.table, request.wanted, request.at_least, wait
         )

@@ -4,11 +4,10 @@ import asyncio
 import time
 from typing import Protocol
 
-from streamagg.engine.answer import Reading
+from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.position import Position
-from streamagg.tables.query import Query
 
 
 class Source(Protocol):
@@ -25,7 +24,7 @@ class Source(Protocol):
         """The URL of the shard's owner, or None to read it here."""
 
     async def read(
-        self, shard: int, name: str, query: Query | None, at_least: Position, wait: float
+        self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:
         """Wait up to so many seconds for a position, then read, at whatever position there is."""
 
@@ -44,13 +43,13 @@ class LocalSource:
         return None
 
     async def read(
-        self, shard: int, name: str, query: Query | None, at_least: Position, wait: float
+        self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:
         deadline = time.monotonic() + wait
         while not (await self.end()).covers(at_least) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
         self._engine.settle()
-        return self._engine.combiners[shard].read(name, query)
+        return self._engine.combiners[shard].read(name, wanted, at_least)
 
     async def end(self) -> Position:
         return Position(self._engine.ends)

@@ -1,0 +1,72 @@
+"""`streamagg reset`."""
+
+import asyncio
+import contextlib
+from typing import Unpack
+
+import click
+
+from streamagg.cli import options
+from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.kafka import admin
+from streamagg.kafka.cluster import Broker, Cluster
+from streamagg.kafka.control import Control, LostDefinitionError
+from streamagg.kafka.names import Names
+from streamagg.kafka.patience import within
+
+
+@click.command()
+@options.job
+@options.topic
+@options.messages
+@options.broker
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+def command(
+    topic_name: str | None,
+    app: str,
+    format: str | None,
+    delimiter: str | None,
+    columns: list[str] | None,
+    broker: str | None,
+    yes: bool,
+    **job: Unpack[JobFlags],
+) -> None:
+    """Delete all of a job's tables: its own topics and its group. The input topic is left alone.
+
+    Name the job as for `worker`, or by --topic alone. Stop its workers first.
+    """
+    if topic_name and not job["job_files"]:
+        inputs = [topic_name]
+    else:
+        inputs = [topic.name for topic in topics_of(job, topic_name, format, columns, delimiter)]
+    for name in inputs:
+        names = Names(app, name)
+        topics = asyncio.run(_own_topics(Broker.at(broker), names))
+        if not topics:
+            click.echo(f"There is no job {names.group!r} to reset.")
+            continue
+        click.echo("".join(f"  {topic}\n" for topic in topics), nl=False)
+        if not yes:
+            click.confirm(f"Delete these topics, and the group {names.group!r}?", abort=True)
+        asyncio.run(_delete(Broker.at(broker), names.group, topics))
+        click.echo(f"Deleted {len(topics)} topics and the group {names.group!r}.")
+
+
+async def _own_topics(broker: Broker, names: Names) -> list[str]:
+    """The definition comes last, so that a reset that is cut short can be run again."""
+    async with Cluster(broker) as cluster:
+        existing = {topic for _, topic, *_ in (await cluster.metadata(None)).topics}
+        control = Control(cluster, names.control)
+        if names.control in existing:
+            with contextlib.suppress(LostDefinitionError):
+                await control.catch_up()
+    results = map(names.results, control.definition.tables if control.definition else ())
+    own = [*results, names.rejected, names.partials, names.checkpoints, names.control]
+    return [topic for topic in own if topic in existing]
+
+
+async def _delete(broker: Broker, group: str, topics: list[str]) -> None:
+    async with Cluster(broker) as cluster:
+        await within(15, lambda: admin.delete_group(cluster, group))
+        for topic in topics:
+            await admin.delete_topic(cluster, topic)

@@ -1,0 +1,32 @@
+"""`streamagg status`."""
+
+import click
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from streamagg.cli import options
+from streamagg.web import wire
+from streamagg.web.client import Client
+
+
+@click.command()
+@options.url
+@click.option("--output", type=click.Choice(["table", "jsonl"]), default="table", show_default=True)
+def command(url: str | None, output: str) -> None:
+    """Show each live table's rows, state size, lag in offsets, and rejected and missing records."""
+    with Client(url) as client:
+        summaries = client.tables()
+    if output == "jsonl":
+        click.echo(b"\n".join(map(wire.encode, summaries)))
+        return
+    grid = Table("table", "topic", box=None, pad_edge=False)
+    for heading in "rows", "state", "lag", "rejected", "missing":
+        grid.add_column(heading, justify="right")
+    for table in summaries:
+        lag = "unknown" if table.lag is None else f"{table.lag:,}"
+        counts = f"{table.rejected:,}", f"{table.missing:,}"
+        grid.add_row(
+            table.name, table.topic, f"{table.rows:,}", decimal(table.state_bytes), lag, *counts
+        )
+    Console(markup=False, width=1000).print(grid)

@@ -1,0 +1,93 @@
+"""`streamagg verify`."""
+
+import asyncio
+import functools
+import itertools
+import operator
+import sys
+from typing import Unpack
+
+import click
+
+from streamagg.cli import options
+from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.cli.output import shown
+from streamagg.engine.job import differences, fingerprint
+from streamagg.engine.position import least
+from streamagg.engine.topic import Topic
+from streamagg.engine.verifying import Election, Verification
+from streamagg.errors import StreamaggError, UsageError
+from streamagg.kafka.cluster import EARLIEST, Broker, Cluster
+from streamagg.kafka.fetching import read_log
+from streamagg.web.connection import Connection
+
+_DIFFERENCES_SHOWN = 20
+
+
+@click.command()
+@options.job
+@options.topic
+@options.messages
+@options.broker
+@options.url
+def command(
+    topic_name: str | None,
+    app: str,
+    format: str | None,
+    delimiter: str | None,
+    columns: list[str] | None,
+    broker: str | None,
+    url: str | None,
+    **job: Unpack[JobFlags],
+) -> None:
+    """Recompute each live table from the log, up to its position, and fail if they differ.
+
+    For a majority this is the second pass: it counts the candidate's votes exactly.
+    """
+    topics = topics_of(job, topic_name, format, columns, delimiter)
+    verdicts = [
+        asyncio.run(_verify(Broker.at(broker), Connection(url), topic, name))
+        for topic in topics
+        for name in topic.tables
+    ]
+    sys.exit(0 if all(verdicts) else 1)
+
+
+async def _verify(broker: Broker, connection: Connection, topic: Topic, name: str) -> bool:
+    try:
+        snapshots = await connection.snapshots(name)
+    finally:
+        await connection.close()
+    if snapshots.topic != topic.name:
+        raise UsageError(f"live table {name!r} is of topic {snapshots.topic!r}, not {topic.name!r}")
+    live, shards = snapshots.definition, snapshots.shards
+    if changes := differences(live.tables[name].fingerprint, fingerprint(topic, name)):
+        raise UsageError(f"table {name!r} differs from the live one:{changes}")
+    positions = [reading.position for reading in shards.values()]
+    verification = Verification(topic.tables[name], topic.message_format, shards)
+    async with Cluster(broker) as cluster:
+        earliest = await cluster.offsets(topic.name, EARLIEST)
+        for partition, end in functools.reduce(operator.or_, positions).items():
+            if (start := live.starts.get(partition, 0)) < min(end, earliest.get(partition, end)):
+                raise StreamaggError(
+                    f"cannot verify {name!r}: partition {partition} of {topic.name!r} no longer "
+                    f"has its records from offset {start}"
+                )
+            async for records in read_log(cluster, topic.name, partition, start, end):
+                verification.add(partition, records)
+
+    found = list(itertools.islice(verification.differences(), _DIFFERENCES_SHOWN))
+    verdict = "DIFFERS from" if found else "equals"
+    click.echo(f"{name}: {verdict} the log at {least(positions)}, in {verification.rows:,} rows")
+    for difference in found:
+        click.echo(f"  {shown(difference)}")
+    for election in verification.elections():
+        click.echo(f"  {_announce(election)}")
+    return not found
+
+
+def _announce(election: Election) -> str:
+    key, column, candidate, votes, total = election
+    verdict = "the majority" if 2 * votes > total else "so there is no majority"
+    where = f" of {shown(key)}" if key else ""
+    return f"{column}{where}: {shown(candidate)} has exactly {votes} of {total} votes, {verdict}"
