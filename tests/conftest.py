@@ -14,3 +14,12 @@ def corpus():
     if not os.environ.get("STREAMAGG_CORPUS"):
         pytest.skip("STREAMAGG_CORPUS does not name the folder of public data")
     return Path(os.environ["STREAMAGG_CORPUS"]).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI everything must run, so a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+    return report

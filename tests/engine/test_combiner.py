@@ -1,0 +1,101 @@
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamagg import Position, StreamaggError, Topic, UsageError
+from streamagg.columns.column import Column
+from streamagg.engine import chunks
+from streamagg.engine.checkpoints import Furthest
+from streamagg.engine.combiner import Combiner
+from streamagg.engine.job import Job, define
+from streamagg.engine.messages import Frontier, Slice
+from streamagg.engine.processor import MOST_UNREAD, Processor
+from streamagg.formats.records import Records
+from streamagg.tables.query import Query
+
+TOPIC = Topic("t")
+TOPIC.table("all", select="n=count()")
+JOB = Job(TOPIC, define(TOPIC, 1, {0: 0}))
+
+
+def slice_of(start, end):
+    return Slice(start, Frontier(end), Records.of(Column.of([b"{}"] * (end - start)), offset=start))
+
+
+def partial(start, end, size=chunks.CHUNK_BYTES):
+    processor = Processor(Job(TOPIC, define(TOPIC, 1, {0: start})))
+    processor.assign([0])
+    processor.feed(0, slice_of(start, end))
+    (send,) = processor.flush()
+    return list(chunks.split(send.payload, random.randbytes(16), size=size))
+
+
+def receive(combiner, messages):
+    for message in messages:
+        assert combiner.receive(combiner.place, message) == []
+    reading = combiner.read("all", Query())
+    return reading.position[0], reading.rows[0]["n"]
+
+
+def test_only_a_partial_that_starts_at_the_frontier_is_merged():
+    combiner = Combiner(JOB, 0)
+    assert receive(combiner, partial(0, 3)) == (3, 3)
+    assert receive(combiner, partial(0, 3) + partial(2, 6) + partial(4, 6)) == (3, 3)
+    assert receive(combiner, partial(3, 5)) == (5, 5)
+
+
+def test_a_checkpoint_keeps_unfinished_chunks():
+    *most, last = partial(0, 3, size=50)
+    combiner = Combiner(JOB, 0)
+    assert receive(combiner, most) == (0, 0)
+    assert receive(Combiner(JOB, 0, combiner.checkpoint()), [last]) == (3, 3)
+
+
+def test_abandoned_chunks_are_given_up():
+    combiner = Combiner(JOB, 0)
+    empty = len(combiner.checkpoint())
+    combiner.receive(0, next(chunks.split(random.randbytes(2000), bytes(16), size=1000)))
+    assert len(combiner.checkpoint()) > empty + 1000
+    combiner.receive(10_000, *partial(7, 8))
+    assert len(combiner.checkpoint()) < empty + 10
+
+
+def test_a_reading_has_its_rows_exactly_when_it_covers_the_position():
+    combiner = Combiner(JOB, 0)
+    receive(combiner, partial(0, 3))
+    assert combiner.read("all", Query(), Position("0:3")).rows == [{"n": 3}]
+    short = combiner.read("all", Query(), Position("0:4"))
+    assert (short.position, short.rows) == ({0: 3}, [])
+
+
+def test_a_processor_waits_for_a_shard_that_is_far_behind():
+    processor, combiner = Processor(JOB), Combiner(JOB, 0)
+    processor.assign([0])
+    for offset in range(MOST_UNREAD):
+        assert processor.wanted() == {0: offset}
+        processor.feed(0, slice_of(offset, offset + 1))
+        (send,) = processor.flush()
+        combiner.receive(offset, *chunks.split(send.payload, bytes(16)))
+        processor.sent(send, offset)
+    assert processor.wanted() == {}
+    processor.hear(combiner.report())
+    assert (processor.wanted(), processor.repairs) == ({0: MOST_UNREAD}, 0)
+
+
+def test_a_checkpoint_of_a_later_version_is_refused_rather_than_passed_over():
+    (message,) = chunks.split(b"state", bytes(16), place=9)
+    with pytest.raises(StreamaggError, match="too new: it has format 2"):
+        Furthest().add(0, message[:4] + b"\2" + message[5:])
+
+
+@given(st.dictionaries(st.integers(0, 9999), st.integers(0, 2**63 - 1)))
+def test_a_position_reads_back_from_its_text(offsets):
+    assert Position(str(Position(offsets))) == offsets
+
+
+@pytest.mark.parametrize("text", ["12", "0:", "0:1,", "0:-1", "0=1", "0:1 1:2"])
+def test_other_text_is_no_position(text):
+    with pytest.raises(UsageError, match="not a position"):
+        Position(text)

@@ -1,0 +1,34 @@
+import uuid
+
+import broker
+import pytest
+from harness import Kafka
+
+
+@pytest.fixture(scope="session")
+def server():
+    if reason := broker.missing_tools():
+        pytest.skip(reason)
+    with broker.running() as running:
+        yield running
+
+
+@pytest.fixture
+def kafka(server):
+    kafka = Kafka(server.address)
+    yield kafka
+    for number, worker in enumerate(kafka.workers):
+        print(f"--- worker {number}\n{worker.log}")
+        worker.discard()
+
+
+@pytest.fixture
+def topic():
+    """A name that no topic has yet."""
+    return f"t{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def counting(kafka, topic):
+    """Starts a worker that counts the topic's records, as `n`, by their field `k`."""
+    return lambda *more: kafka.worker("--topic", topic, "--by", "k", "--agg", "n=count()", *more)

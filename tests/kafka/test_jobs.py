@@ -1,0 +1,139 @@
+"""Starting, changing, checking and removing a job."""
+
+import re
+import signal
+from datetime import UTC, datetime
+
+import psutil
+import pytest
+from harness import eventually, http_get
+
+JOB = """
+import os
+from streamagg import Fold, Topic
+
+def add(total, record):
+    return total + 100 // record["v"] + int(os.environ.get("SKEW", 0))
+
+topic = Topic("{topic}")
+topic.table("counts", by="k", select="n=count()")
+topic.table("shares", by="k", select={{"total": Fold(0, add, lambda a, b: {comb})}})
+"""
+
+
+@pytest.fixture
+def job(kafka, topic, tmp_path):
+    kafka.create(topic, 2)
+    kafka.send(topic, [{"k": "a", "v": 10}, {"k": "a", "v": 0}, {"k": "b", "v": 50}] * 2)
+    (file := tmp_path / "job.py").write_text(JOB.format(topic=topic, comb="a + b"))
+    return file
+
+
+def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, topic, job):
+    old = kafka.worker("--job", job, "--table", "counts")
+    old.table("counts")
+    partials = kafka.spans(f"streamagg.{topic}._partials")
+    new = kafka.worker("--job", job)
+    assert old.ends() == 1
+    assert "another worker has changed the job's tables" in old.log
+    assert new.table("counts").rows == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
+    shares = new.table("shares")
+    assert shares.rows == [{"k": "a", "total": 20}, {"k": "b", "total": 4}]
+    assert shares.rejected == 2
+    assert re.match(r"ZeroDivisionError: .* \(job.py:6\)", shares.rejects[0].cause)
+    later = kafka.read(f"streamagg.{topic}._partials")[partials[0][1] :]
+    assert later and not any(b"counts@" in message.value() for message in later)
+
+
+def test_a_changed_or_missing_table_is_refused_until_it_is_dropped(kafka, topic, job):
+    worker = kafka.worker("--job", job)
+    worker.table("counts")
+    eventually(lambda: kafka.results(f"streamagg.{topic}.counts"))
+    worker.stop()
+
+    def refusal(*flags):
+        return kafka.run("worker", "--port", 0, "--job", job, *flags, status=2).stderr
+
+    assert "a table 'shares' that this worker lacks" in refusal("--table", "counts")
+    assert "the job has 1 shards, not 2" in refusal("--shards", 2)
+    changed = "--table", "shares", "--name", "counts", "--by", "v", "--agg", "n=count()"
+    assert "by: was k=k, is now v=v" in refusal(*changed)
+    worker = kafka.worker("--job", job, *changed, "--drop-table", "counts")
+    rows = {(v,): {"v": v, "n": 2} for v in (0, 10, 50)}
+    assert worker.table("counts").rows == list(rows.values())
+    eventually(lambda: kafka.results(f"streamagg.{topic}.counts") == rows)
+
+
+def test_verify_fails_on_a_difference(kafka, job, monkeypatch):
+    worker = kafka.worker("--job", job, "--shards", 3)
+    worker.table("shares")
+    verify = "verify", "--job", job, "--url", worker.url
+    assert "shares: equals the log at 0:3,1:3, in 2 rows" in kafka.run(*verify).stdout
+    monkeypatch.setenv("SKEW", "1")
+    said = kafka.run(*verify, status=1).stdout
+    assert "counts: equals" in said
+    assert 'it has {"k":"a","total":20}, and the log gives {"k":"a","total":22}' in said
+
+
+def test_reset_removes_the_job_and_nothing_else(kafka, topic, job):
+    worker = kafka.worker("--job", job)
+    worker.table("counts")
+    assert re.search(
+        r"shares +\w+ +2 +[\d.]+ kB +0 +2 +0", kafka.run("status", "--url", worker.url).stdout
+    )
+    assert "still has workers" in kafka.run("reset", "--job", job, "--yes", status=1).stderr
+    worker.stop()
+    kafka.create(f"streamagg.{topic}.mine")
+    before = {name for name in kafka.topics() if topic in name}
+    kafka.run("reset", "--topic", topic, input="n\n", status=1)
+    assert before <= kafka.topics().keys()
+    kafka.run("reset", "--topic", topic, input="y\n")
+    eventually(lambda: before & kafka.topics().keys() == {topic, f"streamagg.{topic}.mine"})
+
+
+def test_a_new_job_starts_where_it_is_told(kafka, topic, counting):
+    kafka.create(topic)
+    now = int(datetime.now(UTC).timestamp())
+    for name, age in ("old", 7200), ("recent", 60):
+        kafka.send(topic, [{"k": name}], timestamp=(now - age) * 1000)
+    hour_ago = datetime.fromtimestamp(now - 3600, UTC).isoformat()
+    latest, timed = (
+        counting("--app", "a", "--from", "latest"),
+        counting("--app", "b", "--from", hour_ago),
+    )
+    assert latest.table().rows == []
+    kafka.send(topic, [{"k": "new"}])
+    assert [row["k"] for row in latest.table()] == ["new"]
+    assert [row["k"] for row in timed.table()] == ["new", "recent"]
+
+
+def test_unsafe_topics_are_refused(kafka, topic, counting):
+    kafka.create(topic, cleanup_policy="compact")
+    kafka.create(f"streamagg.{topic}._partials")
+    compacted = counting()
+    assert compacted.ends() == 1
+    assert "--allow-compacted" in compacted.log
+    expiring = counting("--allow-compacted")
+    assert expiring.ends() == 1
+    assert "holds the job's state, so it needs retention.ms=-1" in expiring.log
+
+
+def test_a_comb_that_raises_stops_the_worker(kafka, topic, job):
+    job.write_text(JOB.format(topic=topic, comb="1 // 0"))
+    worker = kafka.worker("--job", job)
+    assert worker.ends() == 1
+    assert "ZeroDivisionError" in worker.log
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_processes_share_the_work_and_end_together(kafka, job, how):
+    parent = kafka.worker("--job", job, "--shards", 2, "--processes", 2)
+    parent.says(r"(?s)(partitions \[\d] and shards \[\d].*){2}")
+    for url in re.findall(r"serving at (\S+)", parent.log):
+        assert http_get(f"{url}/tables/counts?fresh=true&top=1")[1]["rows"] == [{"k": "a", "n": 4}]
+    children = psutil.Process(parent.process.pid).children()
+    assert len(children) == 2
+    assert parent.stop(how) == (0 if how == signal.SIGTERM else -how)
+    eventually(
+        lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children)
+    )
