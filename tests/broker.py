@@ -71,15 +71,17 @@ class Broker:
         self.port, controller = port or free_port(), free_port()
         self.address = f"127.0.0.1:{self.port}"
         self._log, self._config = Path(folder, "kafka.log"), Path(folder, "kafka.properties")
-        self._process = None
+        self.data, self._process = Path(folder, "data"), None
         settings = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
-            "log.dirs": Path(folder, "data"),
+            "log.dirs": self.data,
             "group.initial.rebalance.delay.ms": 0,
+            "log.retention.check.interval.ms": 10_000,
+            "log.segment.delete.delay.ms": 1000,
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,

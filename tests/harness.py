@@ -19,7 +19,7 @@ from streamagg import Client
 STREAMAGG = [sys.executable, "-m", "streamagg"]
 
 
-def eventually(attempt, seconds=60):
+def eventually(attempt, seconds=60, pause=0.1):
     """The first result that is true and raises no AssertionError."""
     deadline = time.monotonic() + seconds
     while True:
@@ -30,7 +30,7 @@ def eventually(attempt, seconds=60):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        time.sleep(0.1)
+        time.sleep(pause)
 
 
 def http_get(url):
@@ -65,7 +65,7 @@ class Process:
                 raise RuntimeError(f"it ended without saying {pattern!r}:\n{self.log}")
             return found
 
-        return eventually(search, seconds)
+        return eventually(search, seconds, pause=0.005)
 
     def send(self, number):
         self.process.send_signal(number)
@@ -192,3 +192,10 @@ class Kafka:
     def results(self, topic):
         """The last value of each key."""
         return {tuple(json.loads(m.key())): json.loads(m.value()) for m in self.read(topic)}
+
+    def last_headers(self, topic):
+        consumer, (_, end) = self._consumer(**{"fetch.wait.max.ms": 20}), self.spans(topic)[0]
+        consumer.assign([rdkafka.TopicPartition(topic, 0, max(0, end - 1))])
+        message = consumer.poll(1)
+        consumer.close()
+        return None if message is None else message.headers()

@@ -19,7 +19,8 @@ _CLEAN = {"unclean.leader.election.enable": "false"}
 _CONTROL = {**_CLEAN, "cleanup.policy": "compact"}
 # Default retention would delete an idle job's only checkpoint. Workers trim these topics.
 _LOG = {**_CLEAN, "cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-_RESULTS = {"cleanup.policy": "compact"}
+# Kafka frees space a segment at a time, so all our topics have small ones.
+_RESULTS = {"cleanup.policy": "compact", "segment.bytes": str(32 << 20)}
 _MESSAGE_BYTES = 1_048_588  # Kafka's default
 
 
