@@ -31,7 +31,7 @@ cdef inline double divide(uint64_t digits, int places) noexcept nogil:
     up, down = leading_zeros(digits), leading_zeros(fives)
     wide = <uint128>(digits << up) << 63
     fives <<= down
-    quotient = <uint64_t>(wide / fives)
+    quotient = <uint64_t>(wide // fives)  # with `/`, Cython would first cut `wide` to 64 bits
     quotient |= <uint128>quotient * fives != wide  # a remainder breaks what would be a tie
     return ldexp(<double>quotient, down - up - 63 - places)
 
