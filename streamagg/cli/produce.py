@@ -1,11 +1,10 @@
 """`streamagg produce`."""
 
 import asyncio
+import itertools
 import sys
-from collections.abc import Iterator
 
 import click
-import uvloop
 
 from streamagg.cli import options, progress
 from streamagg.cli.output import warn
@@ -45,13 +44,25 @@ def command(
     """
     reader = FileReader(format, None, delimiter, columns, encoding)
     field, rejections = None if key is None else parse_field(key), Rejections()
+    position = Position()
     for file in files:
         reader.format_of(file)  # a wrong call sends nothing
-    with progress.reading(files) as advance:
+    # Files are read between runs of the loop, so that Ctrl-C ends a wait for standard input.
+    with progress.reading(files) as advance, asyncio.Runner() as runner:
         blocks = (block for file in files for block in reader.read(file, advance))
-        position = uvloop.run(
-            _produce(Broker.at(broker), topic, partitions, blocks, field, rejections)
-        )
+        first = next(blocks, None)
+        if first and field:
+            first.format.check(field)
+        cluster = runner.run(_connect(Broker.at(broker)))
+        try:
+            wanted = partitions or (first and first.partitions)
+            writer = runner.run(TopicWriter.open(cluster, topic, wanted))
+            if partitions not in (None, writer.partitions):
+                warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
+            for block in itertools.chain([first], blocks) if first else ():
+                position |= runner.run(_send(writer, block, field, rejections))
+        finally:
+            runner.run(cluster.close())
     if rejections.count:
         warn(rejections)
     warn(f"Sent {rejections.records - rejections.count:,} records to {topic!r}.")
@@ -59,34 +70,19 @@ def command(
     sys.exit(options.REJECTED if rejections.count else 0)
 
 
-async def _produce(
-    broker: Broker,
-    topic: str,
-    partitions: int | None,
-    blocks: Iterator[Block],
-    key: Field | None,
-    rejections: Rejections,
+async def _connect(broker: Broker) -> Cluster:
+    return Cluster(broker)  # which needs a running loop
+
+
+async def _send(
+    writer: TopicWriter, block: Block, key: Field | None, rejections: Rejections
 ) -> Position:
-    block, position = next(blocks, None), Position()
-    if block and key:
-        block.format.check(key)
-    async with Cluster(broker) as cluster:
-        writer = await TopicWriter.open(cluster, topic, partitions or (block and block.partitions))
-        if partitions not in (None, writer.partitions):
-            warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
-        while block:
-            dumped = block.partition is not None
-            if dumped and key:
-                raise UsageError("a dump's records have their keys already; leave out --key")
-            if writer.partitions < (block.partitions or 0):
-                raise StreamaggError(
-                    f"{block.file} needs {block.partitions} partitions, "
-                    f"and {topic!r} has {writer.partitions}"
-                )
-            messages = outgoing(block, key, writer.limit, rejections, as_is=dumped)
-            sending = asyncio.create_task(writer.write(messages, block.partition))
-            try:
-                block = await asyncio.to_thread(next, blocks, None)
-            finally:
-                position |= await sending
-    return position
+    dumped = block.partition is not None
+    if dumped and key:
+        raise UsageError("a dump's records have their keys already; leave out --key")
+    if writer.partitions < (block.partitions or 0):
+        raise StreamaggError(
+            f"{block.file} needs {block.partitions} partitions; the topic has {writer.partitions}"
+        )
+    messages = outgoing(block, key, writer.limit, rejections, as_is=dumped)
+    return await writer.write(messages, block.partition)

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import click
 
 from streamagg.cli import options
+from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.jobs import JobFlags, topics_of
 from streamagg.cli.processes import run_processes
 from streamagg.cli.stopping import run_until_stopped
@@ -130,6 +131,7 @@ def command(
         raise UsageError("with --processes, give --advertise the port of the first worker")
 
     def work(number: int) -> None:
+        keep_freed_memory()
         own_url = url and _with_port_raised(url, number)
         run_until_stopped(_work(topics, settings, host, port and port + number, own_url))
 

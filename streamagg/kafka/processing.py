@@ -1,5 +1,6 @@
 """Running the processor against Kafka: fetch, fold, and send partials at the right pace."""
 
+import asyncio
 import time
 import uuid
 from collections.abc import Iterable
@@ -93,6 +94,7 @@ class Processing:
             if isinstance(error, OutOfRangeError):
                 earliest = await self._guard.earliest(error)
                 processor.skip(error.partition, earliest, allowed=self._settings.allow_missing)
+                await asyncio.sleep(0.01)  # it will recur until a shard has answered
             else:
                 await back_off(error)
                 break
@@ -120,16 +122,15 @@ class Processing:
 
     async def _flush(self) -> None:
         started = time.monotonic()
-        for send in await self._lane(self._processor.flush):
-            self._processor.sent(send, await self._send(send))
+        await asyncio.gather(*map(self._send, await self._lane(self._processor.flush)))
         self._flushed_at = time.monotonic()
         self._flush_cost = min(self._flushed_at - started, 1.0)
 
-    async def _send(self, send: Send) -> int:
+    async def _send(self, send: Send) -> None:
         """A chunk that is logged twice does no harm, so each is sent until it is acknowledged."""
         for chunk in chunks.split(send.payload, uuid.uuid4().bytes):
             offset = await self._append(self._names.partials, send.shard, Messages.of(chunk))
-        return offset
+        self._processor.sent(send, offset)
 
     async def _append(self, topic: str, partition: int, messages: Messages) -> int:
         return await patiently(partial(append, self._cluster, topic, partition, messages.encode()))

@@ -79,9 +79,13 @@ class Shard:
         furthest = Furthest()
         await self._read_checkpoints(furthest.add, await offset(names.checkpoints, number, LATEST))
         combiner = await self._lane(Combiner, self._job, number, furthest.checkpoint)
+        reported = self._control.reports.get(number, combiner).place
         end = await offset(names.partials, number, LATEST)
-        if combiner.place > end:
-            raise self._partials_replaced()
+        if max(combiner.place, reported) > end:
+            raise StreamaggError(
+                f"{names.partials!r} was re-created or truncated. Stop the job's workers, and "
+                "start afresh after `streamagg reset`"
+            )
         if combiner.place < first:
             log.warning(
                 "shard %d has lost its checkpoint, and will be rebuilt from the input", number
@@ -95,12 +99,6 @@ class Shard:
         async for fetched in scan(self._cluster, topic, self._number, start, end):
             for offset, message in await self._lane(fetched.messages):
                 await self._lane(add, offset, message)
-
-    def _partials_replaced(self) -> StreamaggError:
-        return StreamaggError(
-            f"{self._names.partials!r} was re-created or truncated. Stop the job's workers, and "
-            "start afresh after `streamagg reset`"
-        )
 
     async def _follow(self, combiner: Combiner) -> None:
         """Pass partials to the agent, until another owner trims some that we have not read."""

@@ -27,7 +27,7 @@ class Worker:
     """It is also the `Source` that the HTTP API answers from."""
 
     def __init__(self, topic: Topic, settings: Settings) -> None:
-        self._topic, self._settings = topic, settings
+        self.topic, self._settings = topic, settings
         self._names = Names(settings.app, topic.name)
         self.name = self._names.group
         self._cluster = Cluster(settings.broker)
@@ -54,7 +54,7 @@ class Worker:
 
     async def _join(self) -> Job:
         try:
-            return await Joining(self._cluster, self._topic, self._settings, self._control).join()
+            return await Joining(self._cluster, self.topic, self._settings, self._control).join()
         except UnavailableError as error:
             self._job = error
             raise
@@ -84,8 +84,7 @@ class Worker:
                     self._shards[number] = Shard(number, context, agent.deliver)
                     running[number] = tasks.create_task(self._shards[number].run())
 
-    @property
-    def job(self) -> Job:
+    async def job(self) -> Job:
         if isinstance(self._job, UnavailableError):
             raise UnavailableError(str(self._job))
         return self._job

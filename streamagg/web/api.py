@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated, Any
 
 import aiohttp
@@ -13,8 +13,8 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from streamagg.engine.answer import Snapshots, Summary, combine, shards_to_read, summarise
-from streamagg.engine.job import UnknownTableError
+from streamagg.engine.answer import Reading, Snapshots, Wanted, combine, shards_to_read, summarise
+from streamagg.engine.job import Job, UnknownTableError
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError, unknown
 from streamagg.kafka.patience import within
@@ -50,74 +50,61 @@ def _parameters(request: web.Request) -> tuple[Query, _Wait]:
 
 class _Routes:
     def __init__(self, sources: Sequence[Source], session: aiohttp.ClientSession) -> None:
-        self._gatherers: Mapping[Source, Gatherer] = {s: Gatherer(s, session) for s in sources}
+        self._gatherers = {source.name: Gatherer(source, session) for source in sources}
+        self._sources = {table: source for source in sources for table in source.topic.tables}
 
-    async def _tables(self) -> dict[str, Source]:
-        return {name: source for source in self._gatherers for name in source.job.topic.tables}
+    async def _job_of(self, table: str, deadline: float) -> tuple[Source, Job]:
+        if (source := self._sources.get(table)) is None:
+            raise UnknownTableError(unknown("table", table, self._sources))
+        return source, await within(deadline - time.monotonic(), source.job)
 
-    async def _joined(self, deadline: float) -> dict[str, Source]:
-        return await within(deadline - time.monotonic(), self._tables)
-
-    async def _source_of(self, name: str, deadline: float) -> Source:
-        if name not in (tables := await self._joined(deadline)):
-            raise UnknownTableError(unknown("table", name, tables))
-        return tables[name]
+    async def _read_all(
+        self, table: str, wanted: Wanted, deadline: float
+    ) -> tuple[Job, dict[int, Reading]]:
+        source, job = await self._job_of(table, deadline)
+        shards, gatherer = job.shards_of(job.table(table)), self._gatherers[source.name]
+        return job, await gatherer.read(shards, table, wanted, Position(), deadline)
 
     async def table(self, request: web.Request) -> web.Response:
         name, (query, wait) = request.match_info["name"], _parameters(request)
         at_least, deadline = Position(wait.at_least), time.monotonic() + wait.timeout
-        source = await self._source_of(name, deadline)
-        table = source.job.table(name)
-        shards = shards_to_read(source.job, table, query)
+        source, job = await self._job_of(name, deadline)
+        table = job.table(name)
+        shards = shards_to_read(job, table, query)
         if wait.fresh:
             at_least |= await within(deadline - time.monotonic(), source.end)
-        readings = await self._gatherers[source].read(shards, name, query, at_least, deadline)
+        readings = await self._gatherers[source.name].read(shards, name, query, at_least, deadline)
         return _json(await asyncio.to_thread(lambda: wire.encode(combine(table, query, readings))))
 
     async def tables(self, request: web.Request) -> web.Response:
-        deadline = time.monotonic() + _parameters(request)[1].timeout
-        summaries, tables = await self._summaries(deadline), await self._tables()
-        with contextlib.suppress(UnavailableError, TimeoutError):
-            async with asyncio.timeout(1):
-                ends = {source: await source.end() for source in self._gatherers}
-            for summary in summaries:
-                summary.lag = summary.position.distance_to(ends[tables[summary.name]])
+        deadline, summaries = time.monotonic() + _parameters(request)[1].timeout, []
+        for name, source in self._sources.items():
+            job, readings = await self._read_all(name, "counts", deadline)
+            summaries.append(summary := summarise(job, job.table(name), readings))
+            with contextlib.suppress(UnavailableError, TimeoutError):
+                summary.lag = summary.position.distance_to(await asyncio.wait_for(source.end(), 1))
         return _json(wire.encode({"tables": summaries}))
 
     async def snapshots(self, request: web.Request) -> web.Response:
-        name, deadline = request.match_info["name"], time.monotonic() + _Wait().timeout
-        source = await self._source_of(name, deadline)
-        shards = source.job.shards_of(source.job.table(name))
-        readings = await self._gatherers[source].read(
-            shards, name, "snapshot", Position(), deadline
-        )
-        snapshots = Snapshots(source.job.topic.name, source.job.definition, readings)
+        deadline = time.monotonic() + _Wait().timeout
+        job, readings = await self._read_all(request.match_info["name"], "snapshot", deadline)
+        snapshots = Snapshots(job.topic.name, job.definition, readings)
         return _json(await asyncio.to_thread(wire.encode, snapshots))
-
-    async def _summaries(self, deadline: float) -> list[Summary]:
-        summaries = []
-        for name, source in (await self._joined(deadline)).items():
-            table = source.job.table(name)
-            shards = source.job.shards_of(table)
-            readings = await self._gatherers[source].read(
-                shards, name, "counts", Position(), deadline
-            )
-            summaries.append(summarise(source.job, table, readings))
-        return summaries
 
     async def shard(self, request: web.Request) -> web.Response:
         try:
             asked = wire.decode(await request.read(), ShardRequest)
         except ValueError as error:
             raise UsageError(str(error)) from None
-        for source, gatherer in self._gatherers.items():
-            if (source.name, source.job.definition.revision) == (asked.job, asked.revision):
-                return _json(wire.encode(await gatherer.answer(asked)))
-        raise UnavailableError(f"the owner of shard {asked.shard} now runs another job")
+        if asked.job not in self._gatherers:
+            raise UnavailableError(f"the owner of shard {asked.shard} now runs another job")
+        return _json(wire.encode(await self._gatherers[asked.job].answer(asked)))
 
     async def ready(self, request: web.Request) -> web.Response:
         try:
-            await asyncio.wait_for(self._summaries(time.monotonic()), 2)
+            async with asyncio.timeout(2):
+                for name in self._sources:
+                    await self._read_all(name, "counts", time.monotonic())
         except TimeoutError:
             raise UnavailableError("a shard does not answer") from None
         return _json(b'{"ready":true}')

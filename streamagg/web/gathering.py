@@ -69,7 +69,7 @@ class Gatherer:
                 if (owner := source.owner(shard)) is None:
                     reading = await source.read(shard, table, wanted, at_least, wait)
                 else:
-                    revision = source.job.definition.revision
+                    revision = (await source.job()).definition.revision
                     request = ShardRequest(
                         source.name, revision, shard, table, wanted, at_least, wait
                     )
@@ -105,7 +105,9 @@ class Gatherer:
 
     async def answer(self, request: ShardRequest) -> Reading:
         """Another worker's request. It is never passed on, so it cannot go round in circles."""
-        source, job = self._source, self._source.job
+        source, job = self._source, await self._source.job()
+        if request.revision != job.definition.revision:
+            raise UnavailableError(f"the owner of shard {request.shard} has other tables")
         if request.shard not in job.shards_of(job.table(request.table)):
             raise UnavailableError(f"table {request.table!r} has no shard {request.shard}")
         wait = min(request.wait, _LOOK_AGAIN)

@@ -8,17 +8,20 @@ from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.position import Position
+from streamagg.engine.topic import Topic
 
 
 class Source(Protocol):
-    """Anything here may raise UnavailableError."""
+    """Its coroutines may raise UnavailableError."""
 
     @property
     def name(self) -> str:
         """The job's, which tells it from any other that a URL might lead to."""
 
     @property
-    def job(self) -> Job: ...
+    def topic(self) -> Topic: ...
+
+    async def job(self) -> Job: ...
 
     def owner(self, shard: int) -> str | None:
         """The URL of the shard's owner, or None to read it here."""
@@ -37,7 +40,10 @@ class LocalSource:
 
     def __init__(self, engine: LocalEngine) -> None:
         self._engine = engine
-        self.name, self.job = engine.job.topic.name, engine.job
+        self.name, self.topic = engine.job.topic.name, engine.job.topic
+
+    async def job(self) -> Job:
+        return self._engine.job
 
     def owner(self, shard: int) -> None:
         return None

@@ -8,6 +8,9 @@ import psutil
 import pytest
 from harness import eventually, http_get
 
+from streamagg.engine import chunks
+from streamagg.engine.messages import Partial, unpack
+
 JOB = """
 import os
 from streamagg import Fold, Topic
@@ -32,7 +35,7 @@ def job(kafka, topic, tmp_path):
 def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, topic, job):
     old = kafka.worker("--job", job, "--table", "counts")
     old.table("counts")
-    partials = kafka.spans(f"streamagg.{topic}._partials")
+    _, end = kafka.spans(f"streamagg.{topic}._partials")[0]
     new = kafka.worker("--job", job)
     assert old.ends() == 1
     assert "another worker has changed the job's tables" in old.log
@@ -41,8 +44,9 @@ def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, to
     assert shares.rows == [{"k": "a", "total": 20}, {"k": "b", "total": 4}]
     assert shares.rejected == 2
     assert re.match(r"ZeroDivisionError: .* \(job.py:6\)", shares.rejects[0].cause)
-    later = kafka.read(f"streamagg.{topic}._partials")[partials[0][1] :]
-    assert later and not any(b"counts@" in message.value() for message in later)
+    later = kafka.read(f"streamagg.{topic}._partials")[end:]
+    sent = [unpack(chunks.parse(message.value()).data, list[Partial]) for message in later]
+    assert {partial.table for partials in sent for partial in partials} == {"shares@2"}
 
 
 def test_a_changed_or_missing_table_is_refused_until_it_is_dropped(kafka, topic, job):
@@ -137,3 +141,21 @@ def test_processes_share_the_work_and_end_together(kafka, job, how):
     eventually(
         lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children)
     )
+
+
+def test_a_missing_topic_does_not_hold_up_the_tables_of_another(kafka, job):
+    job.write_text(job.read_text() + 'other = Topic("absent")\nother.table("n", select="count()")')
+    worker = kafka.worker("--job", job)
+    assert worker.table("counts")["b"]["n"] == 2
+    assert worker.get("/tables/n?timeout=0")[0] == worker.get("/readyz")[0] == 503
+
+
+def test_a_recreated_partials_topic_stops_the_worker(kafka, topic, job):
+    worker = kafka.worker("--job", job)
+    worker.table("counts")
+    eventually(lambda: len(kafka.read(f"streamagg.{topic}._control")) > 2)  # its second report
+    worker.stop()
+    kafka.delete(f"streamagg.{topic}._partials")
+    worker = kafka.worker("--job", job)
+    assert worker.ends() == 1
+    assert "_partials' was re-created or truncated" in worker.log
