@@ -1,10 +1,11 @@
 # Everything runs in .venv, which is made on first use.
 PYTHON ?= python3
 PORT ?= 9092
+SECONDS ?= 600
 BIN := .venv/bin
 KERNELS := $(wildcard streamagg/*/*.pyx streamagg/*/*.pxd streamagg/*/*.h)
 
-.PHONY: demo test lint broker
+.PHONY: demo test lint broker fuzz
 
 demo: .venv/installed
 	$(BIN)/streamagg demo $(ARGS)
@@ -19,6 +20,14 @@ lint: .venv/installed .venv/tools
 
 broker:
 	$(PYTHON) tests/broker.py $(PORT)
+
+# Builds a second copy of the package, with AddressSanitizer. It needs GCC on Linux.
+fuzz: .venv/installed .venv/tools
+	CFLAGS='-fsanitize=address -fno-omit-frame-pointer' $(BIN)/python setup.py --quiet \
+		build --build-lib build/asan --build-temp build/asan-objects
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		PYTHONPATH=build/asan $(BIN)/python tests/fuzz.py $(SECONDS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

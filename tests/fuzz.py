@@ -1,0 +1,185 @@
+"""Feeds mutated bytes to every compiled decoder. `make fuzz` runs it under AddressSanitizer.
+
+    python tests/fuzz.py SECONDS [SEED]
+
+A decoder may refuse its input, with the errors named here. Anything else is a failure.
+"""
+
+import contextlib
+import itertools
+import json
+import random
+import struct
+import sys
+import time
+from collections import Counter
+
+import numpy as np
+from aiokafka.record.util import calc_crc32c
+
+from streamagg import Batch, StreamaggError
+from streamagg.columns import _keys
+from streamagg.columns._json_rows import json_arrays
+from streamagg.columns.column import BAD, Column
+from streamagg.columns.needs import Need, meet
+from streamagg.formats import _csv, _json
+from streamagg.kafka.batches import Fetched
+from streamagg.kafka.sending import Messages
+from streamagg.tables import _tokens
+from streamagg.tables.folding import fold
+from streamagg.tables.state import StoredState, TableState
+from streamagg.tables.table import Table
+
+SCALARS = [None, True, 0, -7, 2.5, 1e300, 2**63 - 1, -(2**70) - 1, "", "a\0b", "İΣ ünï 🐝"]
+RECORDS = [
+    {"k": k, "x": n - 3, "y": n * n / 2, "a": {"b": [k, {"c": k}]}} for n, k in enumerate(SCALARS)
+]
+PATHS = [(), ("k",), ("x",), ("a",), ("a", "b", 0), ("a", "b", 1, "c")]
+AGGREGATES = [
+    "count()",
+    "sum(y)",
+    "max(x)",
+    "collect(a)",
+    "majority(k)",
+    "hull(x, y)",
+    "msf(k, x, y)",
+]
+TABLES = [Table("t", aggregate, by) for aggregate in AGGREGATES for by in ([], ["k", "x"])]
+SPLINTERS = [
+    *(bytes([byte]) for byte in b'"\\{}[]:,;-+.eE09 \t\r\n\0\x7f\x80\xc3\xed\xf0\xff'),
+    *(
+        b"\\u",
+        b"\\ud83d",
+        b"\\udc1d",
+        b'""',
+        b"null",
+        b"1e999",
+        b"9" * 400,
+        b"[" * 300,
+        b"\xff" * 9,
+    ),
+]
+
+
+def mutate(data, choose):
+    data = bytearray(data)
+    for _ in range(choose.choice([1, 1, 2, 6])):
+        at, how = choose.randint(0, len(data)), choose.randrange(6)
+        if how == 0:
+            del data[at:]
+        elif how == 1:
+            del data[at : at + choose.randint(1, 4)]
+        elif how == 2:
+            data[at:at] = choose.choice(SPLINTERS)
+        elif how == 3:
+            data[at:at] = data[choose.randint(0, at) : at]
+        else:
+            data[at : at + 1] = choose.choice([choose.randbytes(1), choose.choice(SPLINTERS)[:1]])
+    return bytes(data)
+
+
+def alone(data):
+    """A column whose heap ends where its one value does, so that any overrun is caught."""
+    column = Column.of([data])
+    return Column(column.kinds, column.cells, column.heap.copy())
+
+
+def json_reader(data):
+    columns, _ = _json.parse(alone(data), PATHS)
+    for column in columns:
+        column.to_list()
+        for need in Need:
+            meet(need, column)
+    json_arrays(columns, 1)
+
+
+def csv_reader(data):
+    for delimiter, last in itertools.product([-1, ord(",")], [False, True]):
+        _csv.cut(alone(data).heap, delimiter, last)
+    columns, _ = _csv.split(alone(data), ord(","), 3, [0, 2])
+    for column in columns:
+        column.to_list()
+
+
+def text_reader(data):
+    meet(Need.NUMBER, alone(data))
+    text = meet(Need.TEXT, alone(data))
+    if BAD not in text.kinds:
+        _tokens.tokens(text)[0].to_list()
+        _tokens.words(text)[0].to_list()
+
+
+def key_reader(data):
+    with contextlib.suppress(ValueError):
+        for column in _keys.decode(alone(data), 2):
+            column.to_list()
+
+
+def batch_reader(data):
+    batch = bytearray(data)
+    if len(batch) > 21:  # or the length and the CRC would stop nearly everything
+        struct.pack_into(">i", batch, 8, len(batch) - 12)
+        struct.pack_into(">I", batch, 17, calc_crc32c(data[21:]))
+    for each in data, batch:
+        fetched = Fetched("t", 0, 0, alone(bytes(each)).heap, [(1, 0)], 0)
+        with contextlib.suppress(StreamaggError):
+            fetched.messages()
+
+
+def state_reader(table):
+    def read(data):
+        try:
+            stored = StoredState.load(table, data)
+        except Exception:
+            return
+        state = folded(table)
+        state.comb(stored)
+        with np.errstate(all="ignore"), contextlib.suppress(ValueError, ArithmeticError):
+            state.rows(np.arange(len(state)))
+
+    read.__name__ = "state_reader"
+    return read
+
+
+def folded(table):
+    state = TableState(table)
+    fold(state, Batch.of(RECORDS))
+    return state
+
+
+def targets():
+    """Each decoder, with sound inputs to mutate."""
+    documents = [json.dumps(r, ensure_ascii=a).encode() for r in RECORDS for a in (True, False)]
+    scalars = Column.of(SCALARS)
+    messages = Messages(Column.of([None, b"key"]), Column.of([b"v" * 200, None]))
+    yield json_reader, documents
+    yield csv_reader, [b'a,"b ""c""\r\n",d\n1,,\xc3\xa9\r', b' "x",1.5,""']
+    yield text_reader, ["İstanbul ΟΔΟΣ  Ⱥ\u2003ǅ e\u0301".encode(), b" -12345678901234567890.5e-3"]
+    yield key_reader, _keys.encode([scalars, scalars], len(scalars)).to_list()
+    yield batch_reader, [messages.encode()]
+    for table in TABLES:
+        state = folded(table)
+        yield state_reader(table), [state.dump(np.arange(len(state)))]
+
+
+def fuzz(rounds, seed):
+    choose, runs, every = random.Random(seed), Counter(), list(targets())
+    for _ in rounds:
+        for reader, samples in every:
+            for _ in range(1 if reader.__name__ == "state_reader" else 20):
+                data = mutate(choose.choice(samples), choose)
+                try:
+                    reader(data)
+                except Exception as error:
+                    raise AssertionError(f"{reader.__name__} fails on {data!r}") from error
+                runs[reader.__name__] += 1
+    return runs
+
+
+def main(seconds, seed=0):
+    deadline = time.monotonic() + seconds
+    print(dict(fuzz(iter(lambda: time.monotonic() < deadline, False), seed)))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
