@@ -121,7 +121,9 @@ cdef class KeyIndex:
     cdef inline uint32_t hash(self, const Cells* keys, Py_ssize_t row) noexcept nogil:
         return hash_bytes(bytes_at(keys, row), length_at(keys, row), INDEX_SEED) >> 32
 
-    cdef inline uint64_t* slot_of(self, const Cells* keys, Py_ssize_t row, uint32_t hashed) noexcept nogil:
+    cdef inline uint64_t* slot_of(
+        self, const Cells* keys, Py_ssize_t row, uint32_t hashed
+    ) noexcept nogil:
         """The slot that holds the key, or the empty one that should."""
         cdef uint64_t at = hashed & self.mask
         cdef Py_ssize_t number, n = length_at(keys, row)
@@ -135,7 +137,9 @@ cdef class KeyIndex:
             at = (at + 1) & self.mask
         return &self.slots[at]
 
-    cdef Py_ssize_t add_while_room(self, const Cells* keys, Py_ssize_t* done, int64_t* out) noexcept nogil:
+    cdef Py_ssize_t add_while_room(
+        self, const Cells* keys, Py_ssize_t* done, int64_t* out
+    ) noexcept nogil:
         """Go on from `done`. On stopping short, returns the length of the key with no room."""
         cdef uint32_t hashes[BLOCK]
         cdef Py_ssize_t i, row, n, count, first = done[0]

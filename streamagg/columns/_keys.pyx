@@ -32,6 +32,7 @@ cdef enum:
 
 cdef uint64_t SIGN = 1ULL << 63
 cdef double TWO_TO_63 = 2.0 ** 63
+cdef object BEYOND_FLOATS = (<object>1 << 1024) - (<object>1 << 970)  # it rounds to infinity
 
 
 cdef inline uint8_t* write_float(uint8_t* out, double value) noexcept nogil:
@@ -131,11 +132,14 @@ cdef int damaged() except -1 with gil:
     raise ValueError("a stored key is damaged")
 
 
-cdef int read_number(const uint8_t* p, Cells* column, Py_ssize_t row, uint8_t** out) except -1 nogil:
+cdef int read_number(
+    const uint8_t* p, Cells* column, Py_ssize_t row, uint8_t** out
+) except -1 nogil:
     cdef uint64_t bits = swap(load8(p))
     cdef double value = as_double(bits ^ SIGN if bits & SIGN else ~bits)
     cdef int i, n = abs(p[8] - EXACT)
     cdef int64_t tail = 0
+    cdef uint8_t again[10 + EXACT]
     if not isfinite(value):
         damaged()
     if n == 0 and (value != floor(value) or fabs(value) > 1e40):
@@ -147,6 +151,9 @@ cdef int read_number(const uint8_t* p, Cells* column, Py_ssize_t row, uint8_t** 
         column.kinds[row], column.cells[row] = INT, <int64_t>(<uint64_t><int64_t>value + tail)
     else:
         read_wide(p, value, column, row, out)
+    if n or value == 0:  # only these could be spelt in a second way, which would be a second key
+        if write_value(again, column, row, True) != again + 10 + n or not same(again + 1, p, 9 + n):
+            damaged()
     return 0
 
 
@@ -158,6 +165,8 @@ cdef int read_wide(
     if INT64_MIN <= number <= INT64_MAX:
         column.kinds[row], column.cells[row] = INT, number
         return 0
+    if abs(number) >= BEYOND_FLOATS:
+        damaged()
     cdef bytes digits = b"%d" % number
     memcpy(out[0], <const char*>digits, len(digits))
     column.kinds[row], column.cells[row] = BIG, span(out[0] - column.heap, len(digits))
@@ -183,12 +192,14 @@ cdef const uint8_t* read_value(
             to += end - p
             p = end
         else:
-            while end - p >= 2 and (p[0] or p[1]):
+            while end - p >= 2 and (p[0] or p[1] == 0xFF):
                 to[0] = p[0]
                 to += 1
                 p += 1 + (p[0] == 0)
+            if end - p < 2 or p[1]:
+                damaged()
             p += 2
-        if p <= end and is_utf8(start, to):
+        if is_utf8(start, to):
             column.kinds[row], column.cells[row] = TEXT, span(start - column.heap, to - start)
             out[0] = to
             return p

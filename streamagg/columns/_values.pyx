@@ -68,9 +68,10 @@ cdef object value_at(const Cells* column, Py_ssize_t row):
         return as_double(column.cells[row])
     if kind < BIG:
         return True if kind == TRUE else False if kind == FALSE else None
+    cdef const char* start = <const char*>bytes_at(column, row)
     if kind == TEXT:
-        return PyUnicode_DecodeUTF8(<const char*>bytes_at(column, row), length_at(column, row), NULL)
-    data = PyBytes_FromStringAndSize(<const char*>bytes_at(column, row), length_at(column, row))
+        return PyUnicode_DecodeUTF8(start, length_at(column, row), NULL)
+    data = PyBytes_FromStringAndSize(start, length_at(column, row))
     return data if kind == BYTES else int(data) if kind == BIG else decode_json(data)
 
 

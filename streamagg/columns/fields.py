@@ -1,6 +1,5 @@
 """Fields: the places in a record that a table reads."""
 
-import json
 import re
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -30,7 +29,7 @@ class Field(NamedTuple):
             elif re.fullmatch(_NAME, step):
                 text += f".{step}" if text else step
             else:
-                quoted = f"'{step}'" if '"' in step else json.dumps(step, ensure_ascii=False)
+                quoted = f"'{step}'" if '"' in step else f'"{step}"'
                 text += f"[{quoted}]" if text else quoted
         return text
 

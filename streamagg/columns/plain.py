@@ -1,6 +1,6 @@
 """Batches of data that is already in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ class PlainBatch(Batch):
     def __init__(self, data: Any, partition: int, offset: int | None) -> None:
         if hasattr(data, "column_names"):
             data = {name: data[name] for name in data.column_names}
-        if isinstance(data, Mapping):
+        if isinstance(data, Mapping) and all(map(_is_column, data.values())):
             sizes = {name: len(values) for name, values in data.items()}
             if len(set(sizes.values())) > 1:
                 raise ValueError(f"the columns of a batch must have one length, not {sizes}")
@@ -53,12 +53,16 @@ class PlainBatch(Batch):
         return Column.blank(len(self))
 
 
+def _is_column(values: object) -> bool:
+    return isinstance(values, Sized) and not isinstance(values, str | bytes | Mapping)
+
+
 def _to_column(values: Any) -> Column:
     if hasattr(values, "to_pylist"):
         from streamagg.columns.arrow import from_arrow
 
         return from_arrow(values)
-    if isinstance(values, np.ndarray) and values.ndim == 1:
+    if type(values) is np.ndarray and values.ndim == 1:  # a subclass may have a mask
         if values.dtype.kind == "f":  # NaN is null, as `numbers` gives it
             return Column.of_numbers(values.astype(np.float64, copy=False), ~np.isnan(values))
         if values.dtype.kind == "i":
