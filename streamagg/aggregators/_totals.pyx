@@ -9,7 +9,9 @@ cdef double HUGE = 2.0 ** 900  # no count of floats below this can overflow thei
 HUGE_FLOAT = HUGE
 
 
-cdef inline void add_integer(int64_t* total, int64_t count, uint64_t low, int64_t high) noexcept nogil:
+cdef inline void add_integer(
+    int64_t* total, int64_t count, uint64_t low, int64_t high
+) noexcept nogil:
     cdef uint64_t sum_ = <uint64_t>total[1] + low
     total[0] += count
     total[1] = <int64_t>sum_

@@ -93,6 +93,7 @@ class Majority(Columnar[_Votes]):
         """Bounds depend on the order of merging, so results agree if both can be true."""
         if a["total"] != b["total"]:
             return False
-        if a["candidate"] == b["candidate"]:
+        ours, theirs = _keys.encode([Column.of([a["candidate"], b["candidate"]])], 2).to_list()
+        if ours == theirs:
             return bool(max(a["at_least"], b["at_least"]) <= min(a["at_most"], b["at_most"]))
         return not (a["certain"] or b["certain"])
