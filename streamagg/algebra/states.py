@@ -7,6 +7,7 @@ from typing import Any, Generic, Self
 import numpy as np
 
 from streamagg.algebra.aggregator import Aggregator, State
+from streamagg.algebra.failures import blaming
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
@@ -67,29 +68,34 @@ class ObjectStates(States, Generic[State]):
 
     def comb(self, groups: Ints, other: Self) -> None:
         """The other's states become ours, so it must not be used again."""
-        for group, theirs in zip(groups.tolist(), other._stacks, strict=True):
-            stack = self._stacks[group]
-            for entry in theirs:
-                stack.append(entry)
-                while len(stack) > 1 and stack[-2][0] <= stack[-1][0]:
-                    self._merge_top(stack)
+        with blaming(self._aggregator, "comb"):
+            for group, theirs in zip(groups.tolist(), other._stacks, strict=True):
+                stack = self._stacks[group]
+                for entry in theirs:
+                    stack.append(entry)
+                    while len(stack) > 1 and stack[-2][0] <= stack[-1][0]:
+                        self._merge_top(stack)
 
     def _merge_top(self, stack: list[tuple[int, State]]) -> None:
         (m, a), (n, b) = stack[-2:]
         stack[-2:] = [(m + n, _returned(self._aggregator.comb(a, b), a, "comb"))]
 
-    def _states(self, groups: Ints) -> Iterator[State]:
-        for group in groups.tolist():
-            stack = self._stacks[group]
-            while len(stack) > 1:
-                self._merge_top(stack)
-            yield stack[0][1] if stack else self._aggregator.zero()
+    def _states(self, groups: Ints) -> list[State]:
+        stacks = [self._stacks[group] for group in groups.tolist()]
+        with blaming(self._aggregator, "comb"):
+            for stack in stacks:
+                while len(stack) > 1:
+                    self._merge_top(stack)
+        with blaming(self._aggregator, "zero"):
+            return [stack[0][1] if stack else self._aggregator.zero() for stack in stacks]
 
     def results(self, groups: Ints) -> Column:
-        return Column.of([self._aggregator.result(state) for state in self._states(groups)])
+        with blaming(self._aggregator, "result"):
+            return Column.of([self._aggregator.result(state) for state in self._states(groups)])
 
     def dump(self, groups: Ints) -> Any:
-        return [self._aggregator.dump(state) for state in self._states(groups)]
+        with blaming(self._aggregator, "dump"):
+            return [self._aggregator.dump(state) for state in self._states(groups)]
 
     def load(self, stored: Any, size: int) -> None:
         if not isinstance(stored, list) or len(stored) != size:

@@ -41,6 +41,8 @@ def _array(parts: list[Any]) -> NDArray[Any]:
 def _arrow_parts(value: Any) -> list[Any]:
     import pyarrow as pa
 
+    if not isinstance(value, pa.Array | pa.ChunkedArray | pa.RecordBatch | pa.Table):
+        raise _unstorable(type(value).__name__)
     table = pa.table(value if hasattr(value, "schema") else {"": value})
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
@@ -57,9 +59,9 @@ def _arrow(parts: list[Any]) -> Any:
     table.validate(full=True)
     if shape == "RecordBatch":
         return pa.record_batch([c.combine_chunks() for c in table.columns], schema=table.schema)
-    return (
-        table if shape == "Table" else table[0].combine_chunks() if shape == "array" else table[0]
-    )
+    if shape == "Table":
+        return table
+    return table[0].combine_chunks() if shape == "array" else table[0]
 
 
 _EXTENSIONS: dict[type | str, _Extension] = {

@@ -4,14 +4,13 @@ A record enters all of a table's columns or none. So whatever can fail, which is
 code and the checks on values, runs before any state is touched.
 """
 
-import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamagg.aggregators.builtin import Builtin
+from streamagg.algebra.failures import cause
 from streamagg.algebra.states import ObjectStates
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
@@ -23,8 +22,6 @@ from streamagg.columns.plain import PlainBatch
 from streamagg.tables.expressions import SPLITTERS
 from streamagg.tables.state import EXAMPLES, Reject, TableState
 from streamagg.tables.table import Map, Table
-
-_PACKAGE = Path(__file__).parents[1]
 
 
 class _Ready(NamedTuple):
@@ -72,7 +69,8 @@ def _narrow(table: Table, batch: Batch, rejects: list[Reject]) -> Iterator[_Read
         raise
     except Exception as error:
         if len(batch) == 1:
-            _without(batch, {0: _cause(error)}, rejects)
+            fault = str(error) if isinstance(error, BadValueError) else cause(error)
+            _without(batch, {0: fault}, rejects)
             return
     else:
         yield ready
@@ -80,15 +78,6 @@ def _narrow(table: Table, batch: Batch, rejects: list[Reject]) -> Iterator[_Read
     half = len(batch) // 2
     yield from _narrow(table, batch.take(slice(half)), rejects)
     yield from _narrow(table, batch.take(slice(half, None)), rejects)
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, BadValueError):
-        return str(error)
-    frames = traceback.walk_tb(error.__traceback__)
-    files = [(Path(frame.f_code.co_filename), line) for frame, line in frames]
-    theirs = [f" ({file.name}:{line})" for file, line in files if _PACKAGE not in file.parents]
-    return f"{type(error).__name__}: {str(error)[:200]}{theirs[0] if theirs else ''}"
 
 
 def _prepare(table: Table, batch: Batch) -> _Ready:
