@@ -123,6 +123,9 @@ def _scores(name: str, values: Column) -> Floats:
         scores = np.nan_to_num(values.to_floats(), nan=-np.inf)
         if kinds <= {NULL, FLOAT} or np.abs(scores[values.kinds != NULL]).max() < 2**53:
             return scores
+        if BIG in kinds:  # a sum may be past every float, and so past every key
+            exact = np.array([-np.inf if n is None else n for n in values.to_list()], object)
+            return np.unique(exact, return_inverse=True)[1].astype(np.float64)
     distinct = KeyIndex()
     numbers = distinct.add(_keys.encode([values], len(values)))
     return np.argsort(sort_order(distinct.keys))[numbers].astype(np.float64)
