@@ -115,8 +115,8 @@ def cut(const uint8_t[::1] data, int delimiter, bint last):
 
 
 cdef uint8_t split_record(
-    Text p, Text end, uint8_t delimiter, const int64_t[::1] wanted, Cells* out, Py_ssize_t row,
-    uint8_t** free,
+    Text p, Text end, uint8_t delimiter, bint padded, const int64_t[::1] wanted, Cells* out,
+    Py_ssize_t row, uint8_t** free,
 ) noexcept nogil:
     cdef Py_ssize_t place = 0
     cdef Text quote, start
@@ -142,6 +142,8 @@ cdef uint8_t split_record(
                     free[0] += 1
                     quote += 1 + (quote[0] == c'"')
             else:
+                while padded and start < p and start[0] == c' ':
+                    start += 1
                 copy(cell, start, p - start)
                 free[0] += p - start
             out[wanted[place]].kinds[row] = TEXT if free[0] > cell else NONE
@@ -155,7 +157,7 @@ cdef uint8_t split_record(
         p += 1
 
 
-def split(values, uint8_t delimiter, Py_ssize_t width, places):
+def split(values, uint8_t delimiter, bint padded, Py_ssize_t width, places):
     """The cells at some places of records with `width` cells, and each record's fault."""
     cdef Cells texts = view(values)
     heap = np.empty(total_length(&texts), np.uint8)
@@ -174,7 +176,7 @@ def split(values, uint8_t delimiter, Py_ssize_t width, places):
             if texts.kinds[row] >= BIG:
                 p = bytes_at(&texts, row)
                 faults[row] = split_record(
-                    p, p + length_at(&texts, row), delimiter, wanted, out, row, &free
+                    p, p + length_at(&texts, row), delimiter, padded, wanted, out, row, &free
                 )
     PyMem_Free(out)
     return columns, faults.base

@@ -11,8 +11,10 @@ from streamagg.formats.format import FlatFormat
 
 
 class Csv(FlatFormat):
-    def __init__(self, names: Sequence[str], delimiter: str = ",") -> None:
-        self.names, self.delimiter = tuple(names), check_delimiter(delimiter)
+    """If it is `padded`, as in `a, b`, the spaces that start a cell are no part of it."""
+
+    def __init__(self, names: Sequence[str], delimiter: str = ",", *, padded: bool = False) -> None:
+        self.names, self.delimiter, self._padded = tuple(names), check_delimiter(delimiter), padded
 
     def place(self, field: Field) -> int:
         """Where no column has the very name, case and spacing do not matter."""
@@ -26,7 +28,7 @@ class Csv(FlatFormat):
         return places[0]
 
     def split(self, values: Column, places: Sequence[int]) -> tuple[list[Column], Bytes]:
-        return _csv.split(values, ord(self.delimiter), len(self.names), places)
+        return _csv.split(values, ord(self.delimiter), self._padded, len(self.names), places)
 
     def explain(self, fault: int) -> str:
         if fault == _csv.Fault.NOT_UTF8:
@@ -37,7 +39,7 @@ class Csv(FlatFormat):
         return f"it has {amount} than {len(self.names)} cells separated by {self.delimiter!r}"
 
     def describe(self) -> str:
-        return f"csv of {list(self.names)} separated by {self.delimiter!r}"
+        return f"csv of {list(self.names)} separated by {self.delimiter + ' ' * self._padded!r}"
 
 
 def check_delimiter(delimiter: str) -> str:

@@ -21,14 +21,14 @@ class _Row(NamedTuple):
     @property
     def used(self) -> int:
         """Its width without the empty cells at its end."""
-        return max((i + 1 for i, cell in enumerate(self.cells) if cell.strip()), default=0)
+        return max((i + 1 for i, cell in enumerate(self.cells) if cell), default=0)
 
 
 class _Reading(NamedTuple):
     """The start of a file, as one delimiter cuts it."""
 
     delimiter: str
-    header: _Row
+    header: _Row  # on line 0 if it was given, and is not in the file
     agreement: float  # the share of rows that fit the header
 
 
@@ -36,10 +36,18 @@ def find_header(sample: str, delimiter: str | None, names: Sequence[str] | None)
     """The format of a file that starts with `sample`, and how many lines come before its data."""
     declared = sample[4] if sample[:4] == "sep=" and sample[5:6] in ("\r", "\n") else None
     candidates = delimiter or declared or _DELIMITERS
-    samples = {d: _rows(sample, d)[bool(declared) :] for d in candidates}
+    lines = io.StringIO(sample, newline="").readlines()
+    samples = {d: _rows(lines, d)[bool(declared) :] for d in candidates}
     readings = [_read(rows, d, names) for d, rows in samples.items() if rows]
     if not readings:
-        return Csv(names or [], candidates[0]), 0
+        return Csv(names or [], candidates[0]), int(bool(declared))
+    delimiter, header, _ = _best(readings)
+    gaps = lines[header.last_line - 1].count(delimiter + " ") if header.last_line else 0
+    padded = gaps >= header.used - 1 > 0 and delimiter != " "
+    return Csv(header.cells, delimiter, padded=padded), max(header.last_line, int(bool(declared)))
+
+
+def _best(readings: list[_Reading]) -> _Reading:
     # A delimiter that cuts nothing agrees with every row, so it counts only if no other does.
     cutting = [r for r in readings if len(r.header.cells) > 1 and r.agreement > 0.5]
     best, *others = sorted(cutting, key=_merit, reverse=True) or readings[:1]
@@ -48,10 +56,7 @@ def find_header(sample: str, delimiter: str | None, names: Sequence[str] | None)
             f"its cells may be separated by {best.delimiter!r} or by {others[0].delimiter!r}; "
             "say which with --delimiter"
         )
-    if names:
-        return Csv(names, best.delimiter), int(bool(declared))
-    header = [cell.strip() for cell in best.header.cells[: best.header.used]]
-    return Csv(header, best.delimiter), best.header.last_line
+    return best
 
 
 def _merit(reading: _Reading) -> tuple[int, float, int]:
@@ -60,7 +65,10 @@ def _merit(reading: _Reading) -> tuple[int, float, int]:
 
 
 def _read(rows: list[_Row], delimiter: str, names: Sequence[str] | None) -> _Reading:
-    header = _Row(list(names), 0) if names else _header(rows)
+    if names:
+        header = rows[0] if rows[0].cells == list(names) else _Row(list(names), 0)
+    else:
+        header = _header(rows)
     below = [row for row in rows if row.last_line >= header.last_line]
     fitting = sum(row.used <= len(header.cells) and header.used <= len(row.cells) for row in below)
     return _Reading(delimiter, header, fitting / len(below))
@@ -68,14 +76,14 @@ def _read(rows: list[_Row], delimiter: str, names: Sequence[str] | None) -> _Rea
 
 def _header(rows: list[_Row]) -> _Row:
     """The first row that is no title. A title is narrower than the table, or is one lone cell."""
-    widths = Counter(len(row.cells) for row in rows[1:] or rows)
+    widths = Counter(len(row.cells) for row in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
     used = max(row.used for row in rows if len(row.cells) == usual)
-    fitting = (row for row in rows if len(row.cells) >= used and row.used >= min(used, 2))
-    return next(fitting)
+    header = next(row for row in rows if len(row.cells) >= used and row.used >= min(used, 2))
+    return header._replace(cells=header.cells[: max(header.used, used)])
 
 
-def _rows(sample: str, delimiter: str) -> list[_Row]:
-    reader = csv.reader(io.StringIO(sample, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = (_Row(cells, reader.line_num) for cells in reader)
+def _rows(lines: list[str], delimiter: str) -> list[_Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    rows = (_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader)
     return list(itertools.islice((row for row in rows if row.used), _SAMPLE_ROWS))
