@@ -48,9 +48,7 @@ def topics_of(
 
 
 def _declared(file: Path) -> list[Topic]:
-    sys.path.insert(
-        0, str(file.resolve().parent)
-    )  # so it can import its neighbours, as a script can
+    sys.path.insert(0, str(file.resolve().parent))  # to import its neighbours, as a script can
     try:
         names = runpy.run_path(str(file), run_name=file.stem.replace(".", "_"))
     except Exception as error:
@@ -69,7 +67,7 @@ def _merged(topics: list[Topic]) -> list[Topic]:
     merged: dict[str, Topic] = {}
     for topic in topics:
         first = merged.setdefault(topic.name, topic)
-        if first.format != topic.format or first.columns != topic.columns:
+        if first.message_format.describe() != topic.message_format.describe():
             raise UsageError(f"topic {topic.name!r} is declared with two formats")
         for name, table in topic.tables.items():
             if first.tables.setdefault(name, table) is not table:

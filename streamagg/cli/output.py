@@ -1,6 +1,5 @@
 """Printing tables, a page at a time."""
 
-import csv
 import re
 import sys
 from typing import Any
@@ -12,7 +11,9 @@ from rich.cells import cell_len
 from streamagg.engine.answer import Answer
 
 _WIDEST_PADDED = 60
-_FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.]+([eE][+-]?\d+)?$)")
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![0-9.]+([eE][+-]?[0-9]+)?\Z)")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\Z')  # before Python 3.13, csv.writer may leave a CR bare
+_C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")  # JSON allows these bare, and terminals obey them
 
 
 class Printer:
@@ -29,11 +30,15 @@ class Printer:
         self._first = False
 
     def _jsonl(self, page: Answer) -> None:
-        click.echo(msgspec.json.Encoder().encode_lines(page.rows), nl=False)
+        lines = msgspec.json.Encoder().encode_lines(page.rows)
+        click.echo(_C1_CONTROL.sub(lambda found: b"\\u%04x" % found[1][0], lines), nl=False)
 
     def _csv(self, page: Answer) -> None:
         rows = [page.columns] * self._first + [list(row.values()) for row in page.rows]
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+        lines = [",".join(map(_csv_cell, row)) or '""' for row in rows]
+        if sys.stdout.isatty():
+            lines = [_printable(line) for line in lines]
+        click.echo("".join(line + "\n" for line in lines).encode(), nl=False)
 
     def _table(self, page: Answer) -> None:
         lines = [[shown(value) for value in row.values()] for row in page.rows]
@@ -60,7 +65,10 @@ def shown(value: Any) -> str:
     """A value on one line, with nothing in it that a terminal would obey."""
     if isinstance(value, str) and value and value.isprintable():
         return value
-    text = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    return _printable(msgspec.json.format(msgspec.json.encode(value), indent=0).decode())
+
+
+def _printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
@@ -68,11 +76,14 @@ def shown(value: Any) -> str:
 
 def _csv_cell(value: Any) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if value is None:
+        return ""
     if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
-    return "" if value is None else msgspec.json.encode(value).decode()
+        text = "'" + value if _FORMULA.match(value) else value
+    else:
+        text = msgspec.json.encode(value).decode()
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def warn(message: object) -> None:
-    lines = (line if line.isprintable() else ascii(line)[1:-1] for line in str(message).split("\n"))
-    click.echo("\n".join(lines), err=True)
+    click.echo("\n".join(map(_printable, str(message).split("\n"))), err=True)

@@ -29,16 +29,23 @@ class Replay:
 
     def add(self, blocks: Iterable[Block]) -> None:
         for block in blocks:
+            self._check_fields(block)
             causes: dict[int, str] = {}
             for part in self._deal(block):
                 assert part.partition is not None
                 outcome = self.engine.append(part.partition, part.records, block.format)
                 self._fields_seen |= outcome.fields_seen
-                rows = np.searchsorted(part.records.offsets, [r.offset for r in outcome.rejects])
-                causes.update(
-                    zip(part.lines[rows].tolist(), (r.cause for r in outcome.rejects), strict=True)
-                )
+                found = {reject.offset: reject.cause for reject in outcome.rejects}
+                lines = part.lines[np.searchsorted(part.records.offsets, list(found))]
+                causes.update(zip(lines.tolist(), found.values(), strict=True))
             self.rejections.add(block, causes)
+
+    def _check_fields(self, block: Block) -> None:
+        try:
+            for field in self.engine.job.fields:
+                block.format.check(field)
+        except UsageError as error:
+            raise UsageError(f"{block.file}: {error}") from None
 
     def _deal(self, block: Block) -> Iterator[Block]:
         if block.partition is not None:
