@@ -264,7 +264,7 @@ def _total(weights: list[Any]) -> int | float:
     try:
         return float(exact)
     except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+        return round(exact)  # JSON has no infinity, but its integers have no limit
 
 
 def _load_column(stored: Any, need: Need) -> Column:

@@ -170,8 +170,8 @@ def test_what_is_shown():
         ([1e100, 1.0, -1e100], 1.0),
         ([2**53 + 1, 0.5], 2.0**53 + 2),
         ([-HUGE, -HUGE, HUGE], -HUGE),
-        ([HUGE, HUGE], math.inf),
-        ([-HUGE, -HUGE], -math.inf),
+        ([HUGE, HUGE], 2 * int(HUGE)),
+        ([-HUGE, -HUGE], -2 * int(HUGE)),
     ],
 )
 def test_the_total_is_rounded_at_most_once(weights, total):
