@@ -24,7 +24,9 @@ _COMMANDS = {
 
 
 def fail(error: StreamaggError) -> NoReturn:
-    click.echo(f"Error: {error}", err=True)
+    from streamagg.cli.output import warn
+
+    warn(f"Error: {error}")
     sys.exit(2 if isinstance(error, UsageError) else 1)
 
 
