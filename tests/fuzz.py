@@ -96,9 +96,9 @@ def json_reader(data):
 def csv_reader(data):
     for delimiter, last in itertools.product([-1, ord(",")], [False, True]):
         _csv.cut(alone(data).heap, delimiter, last)
-    columns, _ = _csv.split(alone(data), ord(","), 3, [0, 2])
-    for column in columns:
-        column.to_list()
+    for padded in False, True:
+        for column in _csv.split(alone(data), ord(","), padded, 3, [0, 2])[0]:
+            column.to_list()
 
 
 def text_reader(data):
