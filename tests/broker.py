@@ -3,7 +3,6 @@
 Run as a script, it serves at localhost:9092, or at the port given, until interrupted.
 """
 
-import base64
 import contextlib
 import os
 import shutil
@@ -13,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from pathlib import Path
 
 KAFKA = "4.4.0"
@@ -22,6 +20,7 @@ ARTIFACTS = [
     ("org.slf4j", "slf4j-api", "2.0.20"),
     ("org.slf4j", "slf4j-simple", "2.0.20"),
 ]
+CLUSTER_ID = "c3RyZWFtYWdnLXRlc3RzIQ"  # any 16 bytes, in base64
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamagg"
 LIBS = CACHE / f"kafka-{KAFKA}"
 
@@ -66,32 +65,34 @@ def is_listening(port):
 class Broker:
     """One node. It keeps its data in `folder`, so it can be stopped and started again."""
 
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, *, joining=None, replicas=1):
+        """A node that is `joining` another is a second broker in that one's cluster."""
         fetch_jars()
-        self.port, controller = port or free_port(), free_port()
+        self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.controller = joining.controller if joining else f"127.0.0.1:{free_port()}"
+        controlling = "" if joining else f",CONTROLLER://{self.controller}"
         self._log, self._config = Path(folder, "kafka.log"), Path(folder, "kafka.properties")
         self.data, self._process = Path(folder, "data"), None
         settings = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller}",
+            "process.roles": "broker" if joining else "broker,controller",
+            "node.id": 2 if joining else 1,
+            "listeners": f"PLAINTEXT://{self.address}{controlling}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
             "log.dirs": self.data,
             "group.initial.rebalance.delay.ms": 0,
             "log.retention.check.interval.ms": 10_000,
             "log.segment.delete.delay.ms": 1000,
-            "offsets.topic.replication.factor": 1,
+            "offsets.topic.replication.factor": replicas,
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.num.partitions": 1,
             "transaction.state.log.min.isr": 1,
         }
         self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
-        cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
         if self._java(
-            "kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._config
+            "kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", self._config
         ).wait():
             raise RuntimeError(f"Kafka's storage was not formatted:\n{self._log.read_text()}")
 
@@ -116,9 +117,9 @@ class Broker:
 
 
 @contextlib.contextmanager
-def running(port=None):
+def running(port=None, **options):
     with tempfile.TemporaryDirectory(prefix="streamagg-kafka-") as folder:
-        broker = Broker(folder, port)
+        broker = Broker(folder, port, **options)
         broker.start()
         try:
             yield broker

@@ -122,9 +122,11 @@ class Kafka:
     def topics(self):
         return self.admin.list_topics(timeout=30).topics
 
-    def create(self, topic, partitions=1, **config):
+    def create(self, topic, partitions=1, replicas=1, **config):
         config = {name.replace("_", "."): value for name, value in config.items()}
-        self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
+        self.admin.create_topics([NewTopic(topic, partitions, replicas, config=config)])[
+            topic
+        ].result()
         eventually(lambda: len(self.spans(topic)) == partitions)
 
     def delete(self, topic):

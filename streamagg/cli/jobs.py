@@ -19,6 +19,20 @@ class JobFlags(TypedDict):
     name: str | None
 
 
+class LiveJobFlags(JobFlags):
+    topic_name: str | None
+    app: str
+    format: str | None
+    delimiter: str | None
+    columns: Sequence[str] | None
+
+
+def live_topics_of(flags: LiveJobFlags) -> list[Topic]:
+    return topics_of(
+        flags, flags["topic_name"], flags["format"], flags["columns"], flags["delimiter"]
+    )
+
+
 def topics_of(
     flags: JobFlags,
     topic_name: str | None,

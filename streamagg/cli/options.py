@@ -64,7 +64,7 @@ job = _together(
     ),
     click.option("--name", metavar="NAME", help="The name of the --agg table.  [default: result]"),
 )
-topic = _together(
+_topic = _together(
     click.option(
         "--topic", "topic_name", metavar="TOPIC", help="The input topic, if no --job names it."
     ),
@@ -82,7 +82,9 @@ _csv = _together(
         "--columns", metavar="A,B", callback=_names, help="The columns of CSV that has no header."
     ),
 )
-messages = _together(
+live_job = _together(
+    job,
+    _topic,
     click.option(
         "--format",
         type=click.Choice(["json", "text", "csv"], case_sensitive=False),

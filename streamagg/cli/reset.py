@@ -7,7 +7,7 @@ from typing import Unpack
 import click
 
 from streamagg.cli import options
-from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.cli.jobs import LiveJobFlags, live_topics_of
 from streamagg.kafka import admin
 from streamagg.kafka.cluster import Broker, Cluster
 from streamagg.kafka.control import Control, LostDefinitionError
@@ -16,31 +16,24 @@ from streamagg.kafka.patience import within
 
 
 @click.command()
-@options.job
-@options.topic
-@options.messages
+@options.live_job
 @options.broker
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def command(
-    topic_name: str | None,
-    app: str,
-    format: str | None,
-    delimiter: str | None,
-    columns: list[str] | None,
     broker: str | None,
     yes: bool,
-    **job: Unpack[JobFlags],
+    **job: Unpack[LiveJobFlags],
 ) -> None:
     """Delete all of a job's tables: its own topics and its group. The input topic is left alone.
 
     Name the job as for `worker`, or by --topic alone. Stop its workers first.
     """
-    if topic_name and not job["job_files"]:
-        inputs = [topic_name]
+    if job["topic_name"] and not job["job_files"]:
+        inputs = [job["topic_name"]]
     else:
-        inputs = [topic.name for topic in topics_of(job, topic_name, format, columns, delimiter)]
+        inputs = [topic.name for topic in live_topics_of(job)]
     for name in inputs:
-        names = Names(app, name)
+        names = Names(job["app"], name)
         topics = asyncio.run(_own_topics(Broker.at(broker), names))
         if not topics:
             click.echo(f"There is no job {names.group!r} to reset.")

@@ -10,7 +10,7 @@ from typing import Unpack
 import click
 
 from streamagg.cli import options
-from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.cli.jobs import LiveJobFlags, live_topics_of
 from streamagg.cli.output import shown
 from streamagg.engine.job import differences, fingerprint
 from streamagg.engine.position import least
@@ -25,26 +25,19 @@ _DIFFERENCES_SHOWN = 20
 
 
 @click.command()
-@options.job
-@options.topic
-@options.messages
+@options.live_job
 @options.broker
 @options.url
 def command(
-    topic_name: str | None,
-    app: str,
-    format: str | None,
-    delimiter: str | None,
-    columns: list[str] | None,
     broker: str | None,
     url: str | None,
-    **job: Unpack[JobFlags],
+    **job: Unpack[LiveJobFlags],
 ) -> None:
     """Recompute each live table from the log, up to its position, and fail if they differ.
 
     For a majority this is the second pass: it counts the candidate's votes exactly.
     """
-    topics = topics_of(job, topic_name, format, columns, delimiter)
+    topics = live_topics_of(job)
     verdicts = [
         asyncio.run(_verify(Broker.at(broker), Connection(url), topic, name))
         for topic in topics

@@ -11,7 +11,7 @@ import click
 
 from streamagg.cli import options
 from streamagg.cli.allocator import keep_freed_memory
-from streamagg.cli.jobs import JobFlags, topics_of
+from streamagg.cli.jobs import LiveJobFlags, live_topics_of
 from streamagg.cli.processes import run_processes
 from streamagg.cli.stopping import run_until_stopped
 from streamagg.engine.job import MOST_SHARDS
@@ -25,9 +25,7 @@ log = logging.getLogger("streamagg")
 
 
 @click.command()
-@options.job
-@options.topic
-@options.messages
+@options.live_job
 @options.broker
 @click.option(
     "--shards",
@@ -86,11 +84,6 @@ log = logging.getLogger("streamagg")
     help="Delete a table that this worker lacks or has changed.",
 )
 def command(
-    topic_name: str | None,
-    app: str,
-    format: str | None,
-    delimiter: str | None,
-    columns: list[str] | None,
     broker: str | None,
     shards: int | None,
     start: str,
@@ -104,7 +97,7 @@ def command(
     allow_missing: bool,
     allow_compacted: bool,
     drop_table: tuple[str, ...],
-    **job: Unpack[JobFlags],
+    **job: Unpack[LiveJobFlags],
 ) -> None:
     """Keep a topic's tables live and serve them over HTTP, until stopped.
 
@@ -114,10 +107,10 @@ def command(
       streamagg worker --topic orders --by user --agg 'total=sum(amount)' --name spend
       streamagg worker --job orders.py --port 6067
     """
-    topics = topics_of(job, topic_name, format, columns, delimiter)
+    topics = live_topics_of(job)
     settings = Settings(
         broker=Broker.at(broker),
-        app=app,
+        app=job["app"],
         shards=shards,
         start=_start(start),
         replication_factor=replication_factor,

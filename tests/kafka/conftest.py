@@ -6,9 +6,13 @@ from harness import Kafka
 
 
 @pytest.fixture(scope="session")
-def server():
+def java():
     if reason := broker.missing_tools():
         pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def server(java):
     with broker.running() as running:
         yield running
 
