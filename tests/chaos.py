@@ -12,9 +12,11 @@ import signal
 import sys
 import threading
 import time
+from array import array
 from collections import Counter
 
 import broker
+import numpy as np
 from harness import Kafka, eventually
 
 from streamagg import UnavailableError
@@ -30,13 +32,17 @@ class Production(threading.Thread):
         self._producer, self._topic = kafka.producer(message_timeout_ms=0), topic
         self._random = random.Random(seed)
         self.finished = threading.Event()
-        self.logged, self.failures = [{} for _ in range(PARTITIONS)], []
+        self.keys, self.values = ([array("q") for _ in range(PARTITIONS)] for _ in range(2))
+        self.failures = []
 
     def _delivered(self, error, message):
-        if error:
-            self.failures.append(error)
+        partition = message.partition()
+        if error or message.offset() not in (None, len(self.values[partition])):
+            self.failures.append((error, partition, message.offset()))
         else:
-            self.logged[message.partition()][message.offset()] = json.loads(message.value())
+            record = json.loads(message.value())
+            self.keys[partition].append(record["k"])
+            self.values[partition].append(record["v"])
 
     def run(self):
         while not self.finished.wait(0.05):
@@ -53,14 +59,11 @@ class Production(threading.Thread):
         self._producer.flush(120)
 
     def rows_at(self, position):
-        eventually(lambda: all(len(self.logged[p]) >= end for p, end in position.items()))
-        counts, sums = Counter(), Counter()
-        for partition, end in position.items():
-            for offset in range(end):
-                record = self.logged[partition][offset]
-                counts[record["k"]] += 1
-                sums[record["k"]] += record["v"]
-        return {k: {"k": k, "n": counts[k], "total": sums[k]} for k in counts}
+        eventually(lambda: all(len(self.values[p]) >= end for p, end in position.items()))
+        keys = np.concatenate([self.keys[p][:end] for p, end in position.items()])
+        values = np.concatenate([self.values[p][:end] for p, end in position.items()])
+        counts, sums = np.bincount(keys), np.bincount(keys, values)
+        return {k: {"k": k, "n": counts[k], "total": sums[k]} for k in np.flatnonzero(counts)}
 
 
 class Chaos:
@@ -130,6 +133,7 @@ class Chaos:
                 fault = planned.pop(0) if planned else self._next_fault()
                 fault()
                 self.faults[fault.__name__] += 1
+                print(self.faults.total(), fault.__name__, flush=True)
                 time.sleep(self._random.uniform(0, 3))
                 for worker in self._running:
                     assert worker.process.poll() is None, worker.log

@@ -1,9 +1,9 @@
 """`streamagg dump`."""
 
+import asyncio
 import sys
 
 import click
-import uvloop
 
 from streamagg.cli import options
 from streamagg.engine.topic import check_name
@@ -21,7 +21,7 @@ def command(topic: str, limit: int | None, broker: str | None) -> None:
 
     Save it as a .dump file, and `replay` and `produce` can read it.
     """
-    uvloop.run(
+    asyncio.run(
         _dump(
             Broker.at(broker), check_name("topic", topic), sys.maxsize if limit is None else limit
         )

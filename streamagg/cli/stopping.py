@@ -6,8 +6,6 @@ import signal
 from collections.abc import Coroutine
 from typing import Any
 
-import uvloop
-
 
 def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """SIGINT and SIGTERM cancel the work, and that is a success."""
@@ -20,7 +18,9 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
             await task
 
     try:
-        uvloop.run(main())
+        # Not uvloop: writing to a socket that has just closed raises there, where aiokafka's
+        # background tasks do not expect it.
+        asyncio.run(main())
     except ExceptionGroup as group:
         raise _first(group) from None
 

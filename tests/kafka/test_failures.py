@@ -12,9 +12,11 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from harness import eventually
 
-from streamagg import Producer
+from streamagg import Producer, UnavailableError
+from streamagg.cli.stopping import run_until_stopped
 from streamagg.engine import chunks
 from streamagg.engine.messages import Frontier, Partial, pack
+from streamagg.kafka.cluster import Broker, Cluster
 
 
 def keys(*names):
@@ -298,3 +300,16 @@ def test_sigterm_leaves_the_group_and_is_a_success(kafka, topic, counting):
     assert worker.process.wait(5) == 0
     assert kafka.admin.describe_consumer_groups([group])[group].result().members == []
     assert "Traceback" not in worker.log
+
+
+def test_a_connection_that_has_just_broken_is_an_outage_and_no_crash(kafka):
+    async def send_on_a_broken_connection():
+        async with Cluster(Broker(kafka.address)) as cluster:
+            await cluster.metadata([])
+            for connection in cluster._client._conns.values():
+                connection._writer.transport.abort()
+            with pytest.raises(UnavailableError):
+                await cluster.metadata([])
+            assert (await cluster.metadata([])).brokers
+
+    run_until_stopped(send_on_a_broken_connection())  # on the loop that a worker has
