@@ -1,8 +1,11 @@
 """Exact answers through what goes wrong with workers, brokers and topics."""
 
+import asyncio
+import contextlib
 import json
 import random
 import signal
+import socket
 import threading
 import time
 from collections import Counter
@@ -303,13 +306,19 @@ def test_sigterm_leaves_the_group_and_is_a_success(kafka, topic, counting):
 
 
 def test_a_connection_that_has_just_broken_is_an_outage_and_no_crash(kafka):
-    async def send_on_a_broken_connection():
+    async def ask(cluster, turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        with contextlib.suppress(UnavailableError):
+            await cluster.metadata([])
+
+    async def ask_while_it_breaks():
         async with Cluster(Broker(kafka.address)) as cluster:
             await cluster.metadata([])
             for connection in cluster._client._conns.values():
-                connection._writer.transport.abort()
-            with pytest.raises(UnavailableError):
-                await cluster.metadata([])
+                with connection._writer.get_extra_info("socket").dup() as twin:
+                    twin.shutdown(socket.SHUT_WR)
+            await asyncio.gather(*(ask(cluster, turns // 2) for turns in range(12)))
             assert (await cluster.metadata([])).brokers
 
-    run_until_stopped(send_on_a_broken_connection())  # on the loop that a worker has
+    run_until_stopped(ask_while_it_breaks())  # on the loop that a worker has
