@@ -136,7 +136,7 @@ class Chaos:
                 print(self.faults.total(), fault.__name__, flush=True)
                 time.sleep(self._random.uniform(0, 3))
                 for worker in self._running:
-                    assert worker.process.poll() is None, worker.log
+                    assert worker.process.poll() is None, (worker.process.poll(), worker.log)
                 if self._running:
                     self._check_an_answer()
         finally:

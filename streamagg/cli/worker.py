@@ -1,6 +1,5 @@
 """`streamagg worker`."""
 
-import asyncio
 import logging
 import socket
 from datetime import UTC, datetime
@@ -19,6 +18,7 @@ from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError
 from streamagg.kafka.cluster import EARLIEST, LATEST, Broker
 from streamagg.kafka.settings import Settings
+from streamagg.kafka.tasks import Tasks
 from streamagg.web.connection import check_url
 
 log = logging.getLogger("streamagg")
@@ -127,6 +127,7 @@ def command(
         keep_freed_memory()
         own_url = url and _with_port_raised(url, number)
         run_until_stopped(_work(topics, settings, host, port and port + number, own_url))
+        log.info("stopped, as asked")
 
     if processes == 1:
         work(0)
@@ -159,11 +160,11 @@ async def _work(
     from streamagg.web.api import serving
 
     workers = [Worker(topic, settings) for topic in topics]
-    async with serving(workers, host, port) as port, asyncio.TaskGroup() as tasks:
+    async with serving(workers, host, port) as port, Tasks() as tasks:
         name = socket.getfqdn() if host in ("0.0.0.0", "::") else host
         url = url or f"http://{f'[{name}]' if ':' in name else name}:{port}"
         log.info("serving at %s", url)
         if host not in ("127.0.0.1", "::1", "localhost"):
             log.warning("anyone who can reach %s can read the tables", url)
         for worker in workers:
-            tasks.create_task(worker.run(url))
+            tasks.start(worker.run(url))

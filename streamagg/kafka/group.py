@@ -1,7 +1,6 @@
 """The consumer group, which shares a job's input partitions and shards among its workers."""
 
 import asyncio
-import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -81,8 +80,9 @@ class Group:
             failure = StreamaggError if denied else UnavailableError
             raise failure(f"cannot join group {self._names.group!r}: {error}") from None
         finally:
-            with contextlib.suppress(TimeoutError, KafkaError):
-                await asyncio.wait_for(consumer.stop(), 2)
+            # Stopping may hang, or raise, even CancelledError, and none of that matters now.
+            stopping = asyncio.gather(consumer.stop(), return_exceptions=True)
+            await asyncio.wait([stopping], timeout=2)
 
     def _assigned(self, consumer: Any, assigned: Iterable[Any]) -> None:
         consumer.pause(*assigned)

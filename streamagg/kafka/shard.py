@@ -26,6 +26,7 @@ from streamagg.kafka.patience import back_off, patiently, warn_seldom
 from streamagg.kafka.results import Emitter
 from streamagg.kafka.sending import Messages, append
 from streamagg.kafka.settings import Settings
+from streamagg.kafka.tasks import Tasks
 
 log = logging.getLogger("streamagg")
 
@@ -65,8 +66,8 @@ class Shard:
     async def run(self) -> None:
         while True:
             combiner, end = await patiently(self._restore)
-            async with asyncio.TaskGroup() as tasks:
-                serving = tasks.create_task(self._serve(combiner, end))
+            async with Tasks() as tasks:
+                serving = tasks.start(self._serve(combiner, end))
                 await self._follow(combiner)
                 serving.cancel()
                 self._live = None
@@ -145,9 +146,9 @@ class Shard:
             self._live, self._positions = combiner, await self._lane(combiner.positions)
             self._progress.notify_all()
         log.info("shard %d is live", self._number)
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_reporting(combiner))
-            tasks.create_task(self._keep_checkpointing(combiner))
+        async with Tasks() as tasks:
+            tasks.start(self._keep_reporting(combiner))
+            tasks.start(self._keep_checkpointing(combiner))
             if (every := self._settings.emit_every) is not None:
                 for name in self._positions:
                     emitter = Emitter(
@@ -157,7 +158,7 @@ class Shard:
                         combiner,
                         self._job.table(name),
                     )
-                    tasks.create_task(emitter.run(every))
+                    tasks.start(emitter.run(every))
 
     async def _keep_reporting(self, combiner: Combiner) -> None:
         while True:

@@ -19,6 +19,7 @@ from streamagg.kafka.patience import patiently
 from streamagg.kafka.processing import Processing
 from streamagg.kafka.settings import Settings
 from streamagg.kafka.shard import Context, Shard
+from streamagg.kafka.tasks import Tasks
 
 log = logging.getLogger("streamagg")
 
@@ -43,14 +44,14 @@ class Worker:
             job = self._job = await patiently(self._join)
             processing = Processing(job, self._settings, self._cluster)
             processing.hear(self._control.reports.values())
-            async with running_agent(url) as agent, asyncio.TaskGroup() as tasks:
+            async with running_agent(url) as agent, Tasks() as tasks:
                 assigned = self._assignments.put_nowait
                 self._group = Group(self._cluster, self._names, agent.assignor, assigned)
-                tasks.create_task(agent.watch())
-                tasks.create_task(processing.run())
-                tasks.create_task(self._follow_control(job, processing))
-                tasks.create_task(self._take_assignments(job, processing, agent))
-                tasks.create_task(self._group.run(lambda: processing.merged))
+                tasks.start(agent.watch())
+                tasks.start(processing.run())
+                tasks.start(self._follow_control(job, processing))
+                tasks.start(self._take_assignments(job, processing, agent))
+                tasks.start(self._group.run(lambda: processing.merged))
 
     async def _join(self) -> Job:
         try:
@@ -71,7 +72,7 @@ class Worker:
         lane = Lane("combiner")
         context = Context(job, self._names, self._settings, self._cluster, self._control, lane)
         running: dict[int, asyncio.Task[None]] = {}
-        async with asyncio.TaskGroup() as tasks:
+        async with Tasks() as tasks:
             while True:
                 partitions, shards = await self._assignments.get()
                 shards = [shard for shard in shards if shard < job.shards]
@@ -82,7 +83,7 @@ class Worker:
                     del self._shards[number]
                 for number in shards - running.keys():
                     self._shards[number] = Shard(number, context, agent.deliver)
-                    running[number] = tasks.create_task(self._shards[number].run())
+                    running[number] = tasks.start(self._shards[number].run())
 
     async def job(self) -> Job:
         if isinstance(self._job, UnavailableError):

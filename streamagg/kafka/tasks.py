@@ -1,0 +1,26 @@
+"""Tasks that cannot end unnoticed."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+
+class Tasks(asyncio.TaskGroup):
+    """A task group passes over a task that ends in CancelledError, even one that nobody cancelled.
+
+    A worker would then run on without that part of itself. Here, it is a failure.
+    """
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = self.create_task(_watched(work))
+        task.add_done_callback(lambda _: work.close())  # if it was cancelled before it began
+        return task
+
+
+async def _watched(work: Coroutine[Any, Any, None]) -> None:
+    try:
+        await work
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError(f"{work.__qualname__} awaited something that was cancelled") from error
