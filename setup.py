@@ -8,9 +8,16 @@ from setuptools import Extension, setup
 # Compensated sums and exact orientation tests need every product rounded, so no fused multiply-add.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
 
+# Cython's support for arrays is most of what there is to compile, so the kernels share one copy.
+SHARED = "streamagg._cython"
+
 setup(
     ext_modules=cythonize(
-        [Extension("*", ["streamagg/**/*.pyx"], extra_compile_args=FLAGS)],
+        [
+            Extension("*", ["streamagg/**/*.pyx"], extra_compile_args=FLAGS),
+            Extension(SHARED, [], extra_compile_args=["-O1", "-g0"]),
+        ],
+        shared_utility_qualified_name=SHARED,
         build_dir="build/cython",
         compiler_directives={
             "language_level": 3,
