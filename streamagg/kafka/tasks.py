@@ -23,4 +23,4 @@ async def _watched(work: Coroutine[Any, Any, None]) -> None:
     except asyncio.CancelledError as error:
         if (task := asyncio.current_task()) and task.cancelling():
             raise
-        raise RuntimeError(f"{work.__qualname__} awaited something that was cancelled") from error
+        raise RuntimeError(f"{work!r} awaited something that was cancelled") from error
