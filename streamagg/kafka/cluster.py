@@ -18,6 +18,7 @@ from aiokafka.protocol.offset import OffsetRequest
 
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
+from streamagg.kafka.frames import read_in_place
 
 EARLIEST, LATEST = -2, -1
 READ_COMMITTED = 1
@@ -79,6 +80,7 @@ class Cluster:
                 if not self._client.cluster.brokers():
                     await self._client.bootstrap()
             node = self._client.get_random_node() if node is None else node
+            await read_in_place(self._client, node)
             return await self._client.send(node, request)
 
     @contextlib.contextmanager

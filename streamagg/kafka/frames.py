@@ -1,0 +1,71 @@
+"""Reading a connection's responses straight into memory of their own.
+
+aiokafka copies a response four times between the socket and its caller. This takes over the
+reading once aiokafka has connected and authenticated. It rests on aiokafka's private names.
+"""
+
+import asyncio
+import time
+from typing import Any
+
+import numpy as np
+from aiokafka.client import AIOKafkaClient, ConnectionGroup
+
+_LONGEST_STRING = 2**15 - 1
+
+
+async def read_in_place(client: AIOKafkaClient, node: int) -> None:
+    """Make record batches from a broker arrive as views of the buffer that the socket filled."""
+    if not await client.ready(node):
+        raise ConnectionError(f"no connection to broker {node}")
+    connection = client._conns[node, ConnectionGroup.DEFAULT]
+    if connection.connected() and not connection._requests:  # so no response is half read
+        transport = connection._writer.transport
+        if not isinstance(stream := transport.get_protocol(), _Frames):
+            transport.set_protocol(_Frames(connection, stream))
+
+
+class _Frames(asyncio.BufferedProtocol):
+    """Reads a size of four bytes, then so many bytes, and again."""
+
+    def __init__(self, connection: Any, stream: asyncio.Protocol) -> None:
+        self._connection, self._stream = connection, stream
+        self._size = self._frame = self._unfilled = memoryview(bytearray(4))
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._unfilled
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._unfilled = self._unfilled[nbytes:]
+        if self._unfilled:
+            return
+        if self._frame is self._size:
+            self._frame = np.empty(int.from_bytes(self._size, signed=True), np.uint8).data
+        else:
+            self._answer(_Response(self._frame))
+            self._frame = self._size
+        self._unfilled = self._frame
+
+    def _answer(self, response: "_Response") -> None:
+        """An exception here closes the connection, which fails every request that is open."""
+        number, request, future = self._connection._requests[0]
+        if request.parse_response_header(response).correlation_id != number:
+            raise ConnectionError("a response answers another request")
+        if not future.done():
+            future.set_result(request.RESPONSE_TYPE.decode(response))
+        self._connection._requests.popleft()
+        self._connection._last_action = time.monotonic()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stream.connection_lost(exc)
+
+
+class _Response:
+    """As much of a file as aiokafka's decoders need. They want bytes for a string."""
+
+    def __init__(self, frame: memoryview) -> None:
+        self._rest = frame
+
+    def read(self, size: int) -> bytes | memoryview:
+        part, self._rest = self._rest[:size], self._rest[size:]
+        return part if size > _LONGEST_STRING else bytes(part)
