@@ -78,9 +78,9 @@ def mutate(data, choose):
     return bytes(data)
 
 
-def alone(data):
-    """A column whose heap ends where its one value does, so that any overrun is caught."""
-    column = Column.of([data])
+def alone(*values):
+    """A column whose heap ends where its last value does, so that any overrun is caught."""
+    column = Column.of(values)
     return Column(column.kinds, column.cells, column.heap.copy())
 
 
@@ -91,6 +91,11 @@ def json_reader(data):
         for need in Need:
             meet(need, column)
     json_arrays(columns, 1)
+    leaves = [PATHS[1], PATHS[2], *PATHS[4:]]
+    shaped, faults = _json.parse(alone(json.dumps(RECORDS[0]).encode(), data), leaves)
+    assert bool(faults[1]) == (columns[0].to_list() == [None])
+    for path, column in zip(leaves, shaped, strict=True):
+        assert column.to_list()[1:] == columns[PATHS.index(path)].to_list()
 
 
 def csv_reader(data):

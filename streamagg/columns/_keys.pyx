@@ -224,8 +224,7 @@ def decode(encoded, Py_ssize_t width):
     cdef const uint8_t* end
     shared = Column.blank(0, room_to_decode(&keys))
     cdef uint8_t* out = view(shared).heap
-    blanks = [Column.blank(keys.size) for _ in range(width)]
-    columns = [Column(blank.kinds, blank.cells, shared.heap) for blank in blanks]
+    columns = [Column.over(shared.heap, keys.size) for _ in range(width)]
     cdef Cells* parts = views(columns)
     try:
         with nogil:

@@ -37,7 +37,12 @@ class Column:
     @classmethod
     def blank(cls, size: int, heap_size: int = 0) -> Self:
         """Nulls, and room for a kernel to write in. Heap that is never written costs nothing."""
-        return cls(np.zeros(size, np.uint8), np.zeros(size, np.int64), np.empty(heap_size, "u1"))
+        return cls.over(np.empty(heap_size, np.uint8), size)
+
+    @classmethod
+    def over(cls, heap: Bytes, size: int) -> Self:
+        """Nulls, for a kernel to point into a heap that exists."""
+        return cls(np.zeros(size, np.uint8), np.zeros(size, np.int64), heap)
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Self:

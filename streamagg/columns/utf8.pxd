@@ -3,6 +3,7 @@
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from streamagg.columns.cells cimport load8
+from streamagg.columns.eights cimport HIGH
 
 
 cdef inline int read_char(const uint8_t* p, const uint8_t* end, uint32_t* char_) noexcept nogil:
@@ -38,11 +39,24 @@ cdef inline uint8_t* write_char(uint8_t* out, uint32_t code) noexcept nogil:
     return out + width
 
 
+cdef inline bint is_ascii(const uint8_t* p, const uint8_t* end) noexcept nogil:
+    cdef uint64_t bits = 0
+    if end - p < 8:
+        while p < end:
+            bits, p = bits | p[0], p + 1
+        return not bits & HIGH
+    while end - p > 8:
+        bits, p = bits | load8(p), p + 8
+    return not (bits | load8(end - 8)) & HIGH
+
+
 cdef inline bint is_utf8(const uint8_t* p, const uint8_t* end) noexcept nogil:
     cdef uint32_t code
     cdef int width
+    if is_ascii(p, end):
+        return True
     while p < end:
-        if end - p >= 8 and not load8(p) & <uint64_t>0x8080808080808080ULL:
+        if end - p >= 8 and not load8(p) & HIGH:
             p += 8
             continue
         width = read_char(p, end, &code)

@@ -5,11 +5,13 @@ and one that cannot be read is rejected alone, by its place.
 """
 
 from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memchr
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.eights cimport equal, first_marked
 from streamagg.columns.utf8 cimport is_utf8
+from streamagg.formats.escapes cimport ESCAPED, unescaped
 
 import numpy as np
 
@@ -114,69 +116,86 @@ def cut(const uint8_t[::1] data, int delimiter, bint last):
     return records, starts, p - first, line
 
 
-cdef uint8_t split_record(
-    Text p, Text end, uint8_t delimiter, bint padded, const int64_t[::1] wanted, Cells* out,
-    Py_ssize_t row, uint8_t** free,
+cdef struct Layout:
+    uint8_t delimiter
+    bint padded
+    Py_ssize_t width
+    const int64_t* wanted  # for each place, which of `columns` its cell goes to, or -1
+    Cells* columns
+    Text heap_end
+
+
+cdef inline Text cell_end(const Layout* layout, Text p, Text end) noexcept nogil:
+    cdef uint64_t marks
+    while p < end and layout.heap_end - p >= 8:
+        marks = equal(load8(p), layout.delimiter)
+        if marks:
+            return min(p + first_marked(marks), end)
+        p += 8
+    return find(p, end, layout.delimiter) if p < end else end
+
+
+cdef Py_ssize_t undouble(uint8_t* out, Text p, Text end) noexcept nogil:
+    cdef Py_ssize_t length = 0
+    while p < end:
+        out[length] = p[0]
+        p += 1 + (p[0] == c'"')
+        length += 1
+    return length
+
+
+cdef inline uint8_t split_record(
+    const Layout* layout, Text p, Text end, Py_ssize_t row
 ) noexcept nogil:
     cdef Py_ssize_t place = 0
     cdef Text quote, start
-    cdef uint8_t* cell
+    cdef Cells* column
+    cdef uint8_t kind
     while end > p and is_break((end - 1)[0]):
         end -= 1
     if not is_utf8(p, end):
         return NOT_UTF8
     while True:
-        cell, start, quote = free[0], p, opening(p, end, delimiter)
+        start, quote, kind = p, opening(p, end, layout.delimiter), TEXT
         if quote:
             p = closing_quote(quote, end)
-            if p == end or (p + 1 < end and p[1] != delimiter):
+            if p == end or (p + 1 < end and p[1] != layout.delimiter):
                 return BAD_QUOTES
         else:
-            while p < end and p[0] != delimiter:
-                p += 1
-        if place < wanted.shape[0] and wanted[place] >= 0:
+            p = cell_end(layout, p, end)
+        if place >= layout.width:
+            if not is_blank(start, p, layout.delimiter):
+                return TOO_MANY
+        elif layout.wanted[place] >= 0:
             if quote:
-                quote += 1
-                while quote < p:
-                    free[0][0] = quote[0]
-                    free[0] += 1
-                    quote += 1 + (quote[0] == c'"')
-            else:
-                while padded and start < p and start[0] == c' ':
-                    start += 1
-                copy(cell, start, p - start)
-                free[0] += p - start
-            out[wanted[place]].kinds[row] = TEXT if free[0] > cell else NONE
-            out[wanted[place]].cells[row] = span(cell - out.heap, free[0] - cell)
-        elif place >= wanted.shape[0] and not is_blank(start, p, delimiter):
-            return TOO_MANY
+                start = quote + 1
+                kind = ESCAPED if find(start, p, c'"') < p else <uint8_t>TEXT
+            while layout.padded and not quote and start < p and start[0] == c' ':
+                start += 1
+            column = &layout.columns[layout.wanted[place]]
+            column.kinds[row] = kind if start < p else <uint8_t>NONE
+            column.cells[row] = span(start - column.heap, p - start)
         p += quote != NULL
         place += 1
         if p == end:
-            return TOO_FEW if place < wanted.shape[0] else 0
+            return TOO_FEW if place < layout.width else 0
         p += 1
 
 
 def split(values, uint8_t delimiter, bint padded, Py_ssize_t width, places):
     """The cells at some places of records with `width` cells, and each record's fault."""
     cdef Cells texts = view(values)
-    heap = np.empty(total_length(&texts), np.uint8)
-    blanks = [Column.blank(texts.size) for _ in places]
-    columns = [Column(blank.kinds, blank.cells, heap) for blank in blanks]
-    wanted_array = np.full(width, -1)
-    wanted_array[list(places)] = range(len(places))
-    cdef const int64_t[::1] wanted = wanted_array
-    cdef uint8_t[::1] faults = np.zeros(texts.size, np.uint8), room = heap
-    cdef uint8_t* free = &room[0]
+    columns = [Column.over(values.heap, texts.size) for _ in places]
+    cdef int64_t[::1] wanted = np.full(width, -1)
+    wanted.base[list(places)] = range(len(places))
+    cdef uint8_t[::1] faults = np.zeros(texts.size, np.uint8)
+    cdef Text p, heap_end = texts.heap + <Py_ssize_t>len(values.heap)
+    cdef Layout layout = Layout(delimiter, padded, width, &wanted[0], views(columns), heap_end)
     cdef Py_ssize_t row
-    cdef Text p
-    cdef Cells* out = views(columns)
     with nogil:
         for row in range(texts.size):
             if texts.kinds[row] >= BIG:
                 p = bytes_at(&texts, row)
-                faults[row] = split_record(
-                    p, p + length_at(&texts, row), delimiter, padded, wanted, out, row, &free
-                )
-    PyMem_Free(out)
-    return columns, faults.base
+                faults[row] = split_record(&layout, p, p + length_at(&texts, row), row)
+    PyMem_Free(layout.columns)
+    return [unescaped(column, undouble) for column in columns], faults.base

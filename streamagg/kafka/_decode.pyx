@@ -141,7 +141,7 @@ def records(data, const Header[::1] batches):
         if batches[i].count * SHORTEST_RECORD > batches[i].end - batches[i].body:
             raise ValueError(f"the batch at offset {batches[i].offset} is damaged")
         size += batches[i].count
-    columns = [Column(np.zeros(size, np.uint8), np.zeros(size, np.int64), heap) for _ in range(2)]
+    columns = [Column.over(heap, size) for _ in range(2)]
     cdef Cells keys = view(columns[0]), values = view(columns[1])
     cdef int64_t[::1] times = np.empty(size, np.int64), offsets = np.empty(size, np.int64)
     with nogil:

@@ -12,6 +12,7 @@ from streamagg.formats.json import Json
 from streamagg.formats.records import Records
 
 PATHS = [(), ("a",), ("é",), ("a", "a"), ("a", "é", 0), ("a", 0), ("a", 1, "a"), ("a", "0"), ("",)]
+LEAVES = [path for path in PATHS if path not in [(), ("a",)]]  # so that shapes reach into objects
 
 
 def refuse(constant):
@@ -37,13 +38,19 @@ def follow(value, path):
     return value
 
 
-def assert_read_as_the_standard_says(documents, paths=PATHS):
-    columns, faults = Json().parse(Column.of(documents), [*map(Field, paths)])
-    rows = zip(*(column.to_list() for column in columns), strict=True)
-    for document, fault, row in zip(documents, faults, rows, strict=True):
-        record = strict(document)
-        assert bool(fault) == (record is None), document
-        assert same(list(row), [follow(record, path) for path in paths]), document
+def assert_read_as_the_standard_says(documents, *projections):
+    records = {document: strict(document) for document in documents}
+    for paths in projections or (PATHS, LEAVES):
+        columns, faults = Json().parse(Column.of(documents), [*map(Field, paths)])
+        rows = zip(*(column.to_list() for column in columns), strict=True)
+        for document, fault, row in zip(documents, faults, rows, strict=True):
+            assert bool(fault) == (records[document] is None), document
+            assert same(list(row), [follow(records[document], path) for path in paths]), document
+
+
+def each_after(sample, documents):
+    """So that each is first tried against the sample's shape."""
+    return [each for document in documents for each in (sample, document)]
 
 
 blanks = st.sampled_from(["", "", " ", "\t\r\n"])
@@ -69,10 +76,27 @@ def test_valid_documents(documents, paths):
     assert_read_as_the_standard_says([document.encode() for document in documents], paths)
 
 
+@settings(max_examples=150)
+@given(
+    objects(st.recursive(st.just("%s"), lambda x: objects(x) | arrays(x), max_leaves=6)),
+    st.lists(st.sampled_from(PATHS[1:]), min_size=1),
+    st.data(),
+)
+def test_documents_of_one_shape(shape, paths, data):
+    values = st.tuples(*[leaves | documents] * shape.count("%s"))
+    filled = [(shape % data.draw(values)).encode() for _ in range(3)]
+    assert_read_as_the_standard_says(filled, paths)
+
+
+def test_records_with_more_values_than_a_shape_holds():
+    for size in 254, 255, 256, 257, 1000:
+        wide = [{**dict.fromkeys(map(str, range(size)), n), "é": n} for n in range(3)]
+        assert_read_as_the_standard_says([b'{"": 9}'] + [json.dumps(r).encode() for r in wide])
+
+
 def test_a_name_that_comes_again_replaces_all_that_was_under_it():
-    assert_read_as_the_standard_says(
-        [b'{"a": {"a": 1}, "a": {}}', b'{"a": [1], "a": null}', b'{"a": "one", "\\u0061": "two"}']
-    )
+    for document in b'{"a": {"a": 1}, "a": {}}', b'{"a": [1], "a": null}', b'{"a":1,"\\u0061":2}':
+        assert_read_as_the_standard_says([document, document])
 
 
 SAMPLES = [
@@ -86,7 +110,7 @@ def test_every_change_of_one_byte():
         for place in range(len(sample)):
             start, rest = sample[:place], sample[place + 1 :]
             changed = [start + bytes([byte]) + rest for byte in range(256)]
-            assert_read_as_the_standard_says([start, start + rest, *changed])
+            assert_read_as_the_standard_says(each_after(sample, [start, start + rest, *changed]))
 
 
 def test_random_splices():
@@ -96,7 +120,7 @@ def test_random_splices():
         into, source = random.choice(samples), random.choice(samples)
         a, b = random.randrange(len(into)), random.randrange(len(source))
         piece = source[b : b + random.randrange(8)]
-        spliced.append(into[:a] + piece + into[a + random.randrange(8) :])
+        spliced += into, into[:a] + piece + into[a + random.randrange(8) :]
     assert_read_as_the_standard_says(spliced)
 
 

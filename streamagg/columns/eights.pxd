@@ -1,0 +1,35 @@
+# Looking at eight bytes at once, in one little-endian word.
+#
+# A test gives *marks*: the high bit of each byte that passes. A carry may mark a later byte
+# wrongly, so only the first mark means anything.
+
+from libc.stdint cimport uint8_t, uint64_t
+
+cdef extern from * nogil:
+    const uint64_t EACH "0x0101010101010101ULL"
+    const uint64_t HIGH "0x8080808080808080ULL"
+    int trailing_zeros "__builtin_ctzll"(unsigned long long)
+
+
+cdef inline uint64_t below(uint64_t word, uint8_t limit) noexcept nogil:
+    return (word - EACH * limit) & ~word & HIGH
+
+
+cdef inline uint64_t equal(uint64_t word, uint8_t byte) noexcept nogil:
+    return below(word ^ EACH * byte, 1)
+
+
+cdef inline uint64_t not_digits(uint64_t word) noexcept nogil:
+    return ((word ^ EACH * c'0') + EACH * (0x80 - 10) | word) & HIGH
+
+
+cdef inline int first_marked(uint64_t marks) noexcept nogil:
+    return trailing_zeros(marks) >> 3
+
+
+cdef inline uint64_t eight_digits(uint64_t word) noexcept nogil:
+    """The number that they spell, by joining pairs, then fours, then the halves."""
+    word -= EACH * c'0'
+    word = (word * 10 + (word >> 8)) & <uint64_t>0x00FF00FF00FF00FFULL
+    word = (word * 100 + (word >> 16)) & <uint64_t>0x0000FFFF0000FFFFULL
+    return (word * 10000 + (word >> 32)) & <uint64_t>0xFFFFFFFFULL

@@ -1,0 +1,161 @@
+# JSON's strings, numbers and literals, as RFC 8259 has them.
+#
+# Each function takes a pointer into the record and returns the place after what it read, or NULL
+# with the reason in `scanner.fault`.
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp
+
+from streamagg.columns.cells cimport load8
+from streamagg.columns.decimal cimport LONGEST_NUMBER, is_digit
+from streamagg.columns.eights cimport HIGH, below, equal, first_marked, not_digits
+from streamagg.columns.utf8 cimport read_char, write_char
+
+ctypedef const uint8_t* Text
+
+cdef enum:
+    SYNTAX = 1
+    NOT_UTF8
+    TOO_DEEP
+    TOO_LONG
+    NOT_AN_OBJECT
+    TRAILING
+    EMPTY
+
+cdef struct Scanner:
+    Text end  # of the record
+    Text heap_end  # bytes may be loaded up to here, but never count past `end`
+    bint escaped  # whether the last string had an escape
+    uint8_t fault
+
+
+cdef inline Text fail(Scanner* scanner, uint8_t fault) noexcept nogil:
+    scanner.fault = fault
+    return NULL
+
+
+cdef inline Text blanks(Text p, Text end) noexcept nogil:
+    while p < end and p[0] <= 32 and (p[0] == 32 or p[0] == 10 or p[0] == 13 or p[0] == 9):
+        p += 1
+    return p
+
+
+cdef inline Text digits(Scanner* scanner, Text start) noexcept nogil:
+    """One digit or more."""
+    cdef Text p = start, end = scanner.end
+    cdef uint64_t marks
+    while p < end and scanner.heap_end - p >= 8:
+        marks = not_digits(load8(p))
+        if marks:
+            p += first_marked(marks)
+            break
+        p += 8
+    else:
+        while p < end and is_digit(p[0]):
+            p += 1
+    p = min(p, end)
+    return p if p > start else <Text>NULL
+
+
+cdef inline Text number(Scanner* scanner, Text start) noexcept nogil:
+    cdef Text end = scanner.end, p = start + (start[0] == c'-')
+    p = p + 1 if p < end and p[0] == c'0' else digits(scanner, p)
+    if p and p < end and p[0] == c'.':
+        p = digits(scanner, p + 1)
+    if p and p < end and p[0] | 0x20 == c'e':
+        p = digits(scanner, p + 1 + (p + 1 < end and (p[1] == c'+' or p[1] == c'-')))
+    if not p:
+        return fail(scanner, SYNTAX)
+    return p if p - start <= LONGEST_NUMBER else fail(scanner, TOO_LONG)
+
+
+cdef inline Text literal(Scanner* scanner, Text p, const char* word, int n) noexcept nogil:
+    return p + n if scanner.end - p >= n and memcmp(p, word, n) == 0 else fail(scanner, SYNTAX)
+
+
+cdef inline int64_t code_unit(Text p, Text end) noexcept nogil:
+    r"""The value of a \uXXXX, or -1."""
+    cdef int64_t unit = 0
+    cdef int i
+    if end - p < 6 or p[0] != c'\\' or p[1] != c'u':
+        return -1
+    for i in range(2, 6):
+        if is_digit(p[i]):
+            unit = unit * 16 + p[i] - c'0'
+        elif c'a' <= p[i] | 0x20 <= c'f':
+            unit = unit * 16 + (p[i] | 0x20) - c'a' + 10
+        else:
+            return -1
+    return unit
+
+
+cdef inline Text escape(Text p, Text end, uint32_t* code) noexcept nogil:
+    cdef const char* letters = b'"\\/bfnrt'
+    cdef const char* meanings = b'"\\/\b\f\n\r\t'
+    cdef int64_t high, low
+    cdef int i
+    for i in range(8):
+        if end - p >= 2 and p[1] == letters[i]:
+            code[0] = meanings[i]
+            return p + 2
+    high = code_unit(p, end)
+    if high >> 11 != 0xD800 >> 11:
+        code[0] = high
+        return p + 6 if high >= 0 else NULL
+    low = code_unit(p + 6, end)
+    code[0] = 0x10000 + ((high & 0x3FF) << 10 | low & 0x3FF)
+    return p + 12 if high < 0xDC00 and low >> 10 == 0xDC00 >> 10 else NULL
+
+
+cdef inline Text plain(Scanner* scanner, Text p) noexcept nogil:
+    """Pass over most printable ASCII that is not a quote or a backslash."""
+    cdef uint64_t word, marks
+    while p < scanner.end and scanner.heap_end - p >= 8:
+        word = load8(p)
+        marks = equal(word, c'"') | equal(word, c'\\') | below(word, 32) | word & HIGH
+        if marks:
+            return p + first_marked(marks)
+        p += 8
+    return p
+
+
+cdef inline Text string(Scanner* scanner, Text p) noexcept nogil:
+    """From after the opening quote."""
+    p = plain(scanner, p)
+    scanner.escaped = False
+    return p + 1 if p < scanner.end and p[0] == c'"' else rest_of_string(scanner, p)
+
+
+cdef inline Text rest_of_string(Scanner* scanner, Text p) noexcept nogil:
+    cdef Text end = scanner.end
+    cdef uint32_t code
+    cdef int width
+    while p < end and p[0] >= 32:
+        if p[0] == c'"':
+            return p + 1
+        if p[0] == c'\\':
+            scanner.escaped = True
+            p = escape(p, end, &code)
+            if not p:
+                break
+        else:
+            width = read_char(p, end, &code)
+            if not width:
+                return fail(scanner, NOT_UTF8)
+            p += width
+        p = plain(scanner, p)
+    return fail(scanner, SYNTAX)
+
+
+cdef inline Py_ssize_t unescape(uint8_t* out, Text p, Text end) noexcept nogil:
+    cdef uint8_t* start = out
+    cdef uint32_t code = 0
+    while p < end:
+        if p[0] == c'\\':
+            p = escape(p, end, &code)
+            out = write_char(out, code)
+        else:
+            out[0] = p[0]
+            out += 1
+            p += 1
+    return out - start
