@@ -6,7 +6,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # Compensated sums and exact orientation tests need every product rounded, so no fused multiply-add.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-finline-limit=2000"]
 
 # Cython's support for arrays is most of what there is to compile, so the kernels share one copy.
 SHARED = "streamagg._cython"

@@ -3,10 +3,11 @@
 from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
+from streamagg.columns.cells cimport prefetch
+
 import numpy as np
 
 cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
     int leading_zeros "__builtin_clzll"(uint64_t)
 
 cdef enum:

@@ -1,9 +1,12 @@
-"""Adding into the totals that totals.py describes."""
+"""Adding into counts, and the totals that totals.py describes."""
 
 from libc.math cimport fabs
 from libc.stdint cimport int64_t, uint64_t
 
 from streamagg.columns.cells cimport *
+
+cdef enum:
+    AHEAD = 32  # rows whose cache misses overlap
 
 cdef double HUGE = 2.0 ** 900  # no count of floats below this can overflow their sum
 HUGE_FLOAT = HUGE
@@ -35,6 +38,7 @@ def fold(int64_t[:, ::1] integers, double[:, ::1] floats, const int64_t[::1] gro
     with nogil:
         for row in range(values.size):
             cell = values.cells[row]
+            prefetch(&integers[groups[min(row + AHEAD, values.size - 1)], 1])
             if values.kinds[row] == INT:
                 add_integer(&integers[groups[row], 0], 1, cell, cell >> 63)
             elif values.kinds[row] == FLOAT:
@@ -47,10 +51,19 @@ def fold(int64_t[:, ::1] integers, double[:, ::1] floats, const int64_t[::1] gro
     return any_huge
 
 
+def count(int64_t[::1] counts, const int64_t[::1] groups):
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(groups.shape[0]):
+            prefetch(&counts[groups[min(row + AHEAD, groups.shape[0] - 1)]])
+            counts[groups[row]] += 1
+
+
 def merge_integers(int64_t[:, ::1] totals, const int64_t[::1] groups, const int64_t[:, ::1] other):
     cdef Py_ssize_t i
     with nogil:
         for i in range(groups.shape[0]):
+            prefetch(&totals[groups[min(i + AHEAD, groups.shape[0] - 1)], 1])
             add_integer(&totals[groups[i], 0], other[i, 0], other[i, 1], other[i, 2])
 
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamagg.aggregators import _totals
 from streamagg.aggregators.builtin import Builtin, Columnar
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
@@ -23,7 +24,7 @@ class _Counts(States):
     def seq(self, groups: Ints, batch: Batch) -> None:
         for field in self._fields:
             groups = groups[batch.column(field).kinds != NULL]
-        np.add.at(self._counts, groups, 1)
+        _totals.count(self._counts, groups)
 
     def comb(self, groups: Ints, other: Self) -> None:
         np.add.at(self._counts, groups, other._counts[: len(groups)])

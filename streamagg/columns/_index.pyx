@@ -1,9 +1,8 @@
-"""Numbering, hashing and sorting encoded keys."""
+"""Numbering and hashing encoded keys."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.stdlib cimport free, malloc, qsort
-from libc.string cimport memcmp, memcpy
+from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport *
 
@@ -17,16 +16,18 @@ from streamagg.errors import StreamaggError
 
 cdef extern from * nogil:
     ctypedef unsigned long long uint128 "unsigned __int128"
-    void prefetch "__builtin_prefetch"(const void*)
-    uint64_t swap "__builtin_bswap64"(uint64_t)
 
 cdef enum:
     BLOCK = 64  # keys whose cache misses overlap
+    CACHED_KEYS = 1 << 15  # up to which an index stays near enough to the CPU
     MOST_KEYS = 1 << 30
 
 cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 cdef uint64_t SHARD_SEED = 0x243F6A8885A308D3ULL
-cdef uint64_t INDEX_SEED = secrets.randbits(64)  # so that no producer can pick keys that collide
+cdef uint64_t SEEDS[2]  # of an index: random, so that no producer can pick keys that collide
+SEEDS[:] = [secrets.randbits(64), secrets.randbits(64)]
+cdef uint8_t MASKS[32]
+MASKS[:] = [0xFF] * 16 + [0] * 16
 
 
 cdef inline uint64_t mix(uint64_t a, uint64_t b) noexcept nogil:
@@ -50,6 +51,39 @@ cdef inline uint64_t hash_bytes(const uint8_t* p, Py_ssize_t n, uint64_t seed) n
     elif n:
         last = p[0] | p[n >> 1] << 8 | p[n - 1] << 16
     return mix(mix(state ^ last, GOLDEN), GOLDEN)
+
+
+# A key of up to 16 bytes, padded with zeros. Most are, and then no branch depends on their length.
+cdef struct Short:
+    uint64_t low, high
+
+
+cdef inline Short short_key(const Cells* keys, Py_ssize_t row) noexcept nogil:
+    cdef const uint8_t* p = bytes_at(keys, row)
+    cdef const uint8_t* mask = MASKS + sizeof(Short) - length_at(keys, row)
+    cdef Short key = Short(0, 0)
+    if keys.heap_end - p >= <Py_ssize_t>sizeof(Short):
+        return Short(load8(p) & load8(mask), load8(p + 8) & load8(mask + 8))
+    memcpy(&key, p, length_at(keys, row))
+    return key
+
+
+cdef inline uint32_t index_hash(const Cells* keys, Py_ssize_t row) noexcept nogil:
+    cdef size_t n = length_at(keys, row)
+    if n > sizeof(Short):
+        return hash_bytes(bytes_at(keys, row), n, SEEDS[0]) >> 32
+    cdef Short key = short_key(keys, row)
+    return mix(mix(key.low ^ SEEDS[0], key.high ^ SEEDS[1]) + n, GOLDEN) >> 32
+
+
+cdef inline bint same_key(const Cells* a, Py_ssize_t i, const Cells* b, Py_ssize_t j) noexcept nogil:
+    cdef size_t n = length_at(a, i)
+    if n != <size_t>length_at(b, j):
+        return False
+    if n > sizeof(Short):
+        return same(bytes_at(a, i), bytes_at(b, j), n)
+    cdef Short ours = short_key(a, i), theirs = short_key(b, j)
+    return not (ours.low ^ theirs.low | ours.high ^ theirs.high)
 
 
 def shards_of(encoded, int shards):
@@ -76,7 +110,7 @@ cdef class KeyIndex:
     cdef Cells own
     cdef uint64_t[::1] slots
     cdef uint64_t mask
-    cdef Py_ssize_t size, heap_used, heap_size
+    cdef Py_ssize_t size, heap_used
 
     def __init__(self):
         self.room = Column.blank(0)
@@ -115,27 +149,34 @@ cdef class KeyIndex:
         cdef int64_t[::1] out = result
         cdef Py_ssize_t row
         for row in range(keys.size):
-            out[row] = <int64_t><uint32_t>self.slot_of(&keys, row, self.hash(&keys, row))[0] - 1
+            out[row] = <int64_t><uint32_t>self.slot_of(&keys, row, index_hash(&keys, row))[0] - 1
         return result
-
-    cdef inline uint32_t hash(self, const Cells* keys, Py_ssize_t row) noexcept nogil:
-        return hash_bytes(bytes_at(keys, row), length_at(keys, row), INDEX_SEED) >> 32
 
     cdef inline uint64_t* slot_of(
         self, const Cells* keys, Py_ssize_t row, uint32_t hashed
     ) noexcept nogil:
         """The slot that holds the key, or the empty one that should."""
         cdef uint64_t at = hashed & self.mask
-        cdef Py_ssize_t number, n = length_at(keys, row)
         while self.slots[at]:
             if self.slots[at] >> 32 == hashed:
-                number = <uint32_t>self.slots[at] - 1
-                if length_at(&self.own, number) == n and same(
-                    bytes_at(&self.own, number), bytes_at(keys, row), n
-                ):
+                if same_key(&self.own, <uint32_t>self.slots[at] - 1, keys, row):
                     break
             at = (at + 1) & self.mask
         return &self.slots[at]
+
+    cdef inline void prefetch_keys(self, const uint32_t* hashes, Py_ssize_t count) noexcept nogil:
+        """Fetch the cells, and then the bytes, of the keys that these hashes probably belong to."""
+        cdef uint32_t numbers[BLOCK]
+        cdef Py_ssize_t i, found = 0
+        cdef uint64_t slot, beside
+        for i in range(count):
+            slot, beside = self.slots[hashes[i] & self.mask], self.slots[(hashes[i] + 1) & self.mask]
+            slot = slot if slot >> 32 == hashes[i] else beside
+            numbers[found] = <uint32_t>slot - (slot != 0)
+            prefetch(&self.own.cells[numbers[found]])
+            found += slot >> 32 == hashes[i]
+        for i in range(found):
+            prefetch(bytes_at(&self.own, numbers[i]))
 
     cdef Py_ssize_t add_while_room(
         self, const Cells* keys, Py_ssize_t* done, int64_t* out
@@ -147,8 +188,10 @@ cdef class KeyIndex:
         while first < keys.size:
             count = min(<Py_ssize_t>BLOCK, keys.size - first)
             for i in range(count):
-                hashes[i] = self.hash(keys, first + i)
+                hashes[i] = index_hash(keys, first + i)
                 prefetch(&self.slots[hashes[i] & self.mask])
+            if self.size > CACHED_KEYS:
+                self.prefetch_keys(hashes, count)
             for i in range(count):
                 row = first + i
                 slot = self.slot_of(keys, row, hashes[i])
@@ -157,7 +200,7 @@ cdef class KeyIndex:
                     if (
                         self.size == self.own.size
                         or 2 * <uint64_t>self.size > self.mask
-                        or self.heap_used + n > self.heap_size
+                        or self.own.heap_end - self.own.heap < self.heap_used + n
                     ):
                         done[0] = row
                         return n
@@ -178,7 +221,7 @@ cdef class KeyIndex:
         rows, room = max(self.size + 1, BLOCK), self.room
         heap = grown(room.heap, max(self.heap_used + key_length, 16 * BLOCK))
         self.room = Column(grown(room.kinds, rows), grown(room.cells, rows), heap)
-        self.own, self.heap_size = view(self.room), len(heap)
+        self.own = view(self.room)
         if 2 * <uint64_t>self.size > self.mask:
             self.double_slots()
 
@@ -194,65 +237,3 @@ cdef class KeyIndex:
                     while self.slots[at]:
                         at = (at + 1) & self.mask
                     self.slots[at] = old[i]
-
-
-cdef struct Entry:
-    uint64_t prefix
-    const uint8_t* key
-    uint32_t length
-    uint32_t row
-
-
-cdef inline Entry entry(const Cells* keys, Py_ssize_t row) noexcept nogil:
-    cdef uint64_t prefix = 0
-    memcpy(&prefix, bytes_at(keys, row), min(8, length_at(keys, row)))
-    return Entry(swap(prefix), bytes_at(keys, row), length_at(keys, row), row)
-
-
-cdef int compare(const void* left, const void* right) noexcept nogil:
-    cdef const Entry* a = <const Entry*>left
-    cdef const Entry* b = <const Entry*>right
-    if a.prefix != b.prefix:
-        return -1 if a.prefix < b.prefix else 1
-    cdef int order = memcmp(a.key, b.key, min(a.length, b.length))
-    return order if order else (a.length > b.length) - (a.length < b.length)
-
-
-def sort_order(encoded):
-    """The rows in the order of their keys."""
-    cdef Cells keys = view(encoded)
-    result = np.empty(keys.size, np.int64)
-    cdef int64_t[::1] out = result
-    cdef Py_ssize_t row
-    cdef Entry* entries = <Entry*>malloc(keys.size * sizeof(Entry) + 1)
-    if not entries:
-        raise MemoryError
-    with nogil:
-        for row in range(keys.size):
-            entries[row] = entry(&keys, row)
-        qsort(entries, keys.size, sizeof(Entry), compare)
-        for row in range(keys.size):
-            out[row] = entries[row].row
-    free(entries)
-    return result
-
-
-def count_up_to(encoded, const int64_t[::1] order, limits):
-    """For each limit, how many of the keys in `order`, which sorts them, are not above it."""
-    cdef Cells keys = view(encoded), wanted = view(limits)
-    result = np.empty(wanted.size, np.int64)
-    cdef int64_t[::1] out = result
-    cdef Py_ssize_t row, low, high, middle
-    cdef Entry limit, probe
-    with nogil:
-        for row in range(wanted.size):
-            limit, low, high = entry(&wanted, row), 0, order.shape[0]
-            while low < high:
-                middle = (low + high) // 2
-                probe = entry(&keys, order[middle])
-                if compare(&probe, &limit) <= 0:
-                    low = middle + 1
-                else:
-                    high = middle
-            out[row] = low
-    return result

@@ -28,6 +28,7 @@ cdef enum:
     NUMBER_TAG = 3  # null, false and true are tagged by their kinds
     TEXT_TAG = 4
     EXACT = 128
+    SHORT = 16
     DIGITS_A_BYTE = 32  # a number's key has 10 bytes or more, and its digits are under 320
 
 cdef uint64_t SIGN = 1ULL << 63
@@ -73,7 +74,10 @@ cdef inline uint8_t* write_value(
         out[0] = TEXT_TAG
         out += 1
         if last:
-            copy(out, text, n)
+            if n <= SHORT and column.heap_end - text >= SHORT:  # no branch on its length
+                memcpy(out, text, SHORT)
+            else:
+                copy(out, text, n)
             return out + n
         for i in range(n):
             out[0], out[1] = text[i], 0xFF
@@ -106,7 +110,7 @@ cdef inline uint8_t* write_near(uint8_t* out, int64_t number) noexcept nogil:
 
 def encode(list columns, Py_ssize_t size):
     """One key for each of `size` rows of scalars."""
-    cdef Py_ssize_t row, i, width = len(columns), room = 0
+    cdef Py_ssize_t row, i, width = len(columns), room = SHORT
     cdef Cells* parts = views(columns)
     cdef Cells keys
     cdef uint8_t* start

@@ -4,6 +4,13 @@ from cpython.mem cimport PyMem_Malloc
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+cdef extern from * nogil:
+    """
+    /* Without the empty statement, GCC drops a function that does nothing but prefetch. */
+    static inline void prefetch(const void *p) { __builtin_prefetch(p); __asm__ volatile(""); }
+    """
+    void prefetch(const void* p)
+
 cdef enum:
     NONE = 0
     FALSE = 1
@@ -24,6 +31,7 @@ cdef struct Cells:
     uint8_t* kinds
     int64_t* cells
     uint8_t* heap
+    const uint8_t* heap_end  # a loop may load bytes past a value, up to here, if it ignores them
 
 
 cdef inline Cells view(object column) except *:
@@ -31,7 +39,10 @@ cdef inline Cells view(object column) except *:
     cdef const uint8_t[::1] kinds = column.kinds
     cdef const int64_t[::1] cells = column.cells
     cdef const uint8_t[::1] heap = column.heap
-    return Cells(kinds.shape[0], <uint8_t*>&kinds[0], <int64_t*>&cells[0], <uint8_t*>&heap[0])
+    return Cells(
+        kinds.shape[0], <uint8_t*>&kinds[0], <int64_t*>&cells[0],
+        <uint8_t*>&heap[0], &heap[0] + heap.shape[0],
+    )
 
 
 cdef inline Cells* views(list columns) except NULL:

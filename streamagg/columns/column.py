@@ -90,6 +90,8 @@ class Column:
         floats = self.cells.view(np.float64)
         if (self.kinds == FLOAT).all():
             return floats
+        if (self.kinds == INT).all():
+            return self.cells.astype(np.float64)
         floats = np.where(self.kinds == FLOAT, floats, np.nan)
         np.copyto(floats, self.cells, where=self.kinds == INT)
         big = np.flatnonzero(self.kinds == BIG)

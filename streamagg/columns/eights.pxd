@@ -19,8 +19,13 @@ cdef inline uint64_t equal(uint64_t word, uint8_t byte) noexcept nogil:
     return below(word ^ EACH * byte, 1)
 
 
+cdef inline uint64_t outside(uint64_t word, uint8_t first, uint8_t last) noexcept nogil:
+    """The bytes that are not in a range of ASCII."""
+    return (word - EACH * first | word + EACH * (0x7F - last) | word) & HIGH
+
+
 cdef inline uint64_t not_digits(uint64_t word) noexcept nogil:
-    return ((word ^ EACH * c'0') + EACH * (0x80 - 10) | word) & HIGH
+    return outside(word, c'0', c'9')
 
 
 cdef inline int first_marked(uint64_t marks) noexcept nogil:

@@ -36,7 +36,9 @@ def meet(need: Need, column: Column) -> Column:
     least, greatest = column.kinds.min(), column.kinds.max()
     if least == greatest == _KIND_AFTER[need][least] == (INT if need is Need.NUMBER else TEXT):
         return column
-    column = Column(_KIND_AFTER[need].take(column.kinds), column.cells.copy(), column.heap)
+    kinds = _KIND_AFTER[need]
+    kinds = np.full(len(column), kinds[least]) if least == greatest else kinds.take(column.kinds)
+    column = Column(kinds, column.cells.copy(), column.heap)
     if greatest == BYTES:
         _values.read_texts(column)
     if need is Need.NUMBER and greatest >= TEXT:

@@ -189,13 +189,14 @@ def split(values, uint8_t delimiter, bint padded, Py_ssize_t width, places):
     cdef int64_t[::1] wanted = np.full(width, -1)
     wanted.base[list(places)] = range(len(places))
     cdef uint8_t[::1] faults = np.zeros(texts.size, np.uint8)
-    cdef Text p, heap_end = texts.heap + <Py_ssize_t>len(values.heap)
-    cdef Layout layout = Layout(delimiter, padded, width, &wanted[0], views(columns), heap_end)
+    cdef Cells* out = views(columns)
+    cdef Layout layout = Layout(delimiter, padded, width, &wanted[0], out, texts.heap_end)
+    cdef Text p
     cdef Py_ssize_t row
     with nogil:
         for row in range(texts.size):
             if texts.kinds[row] >= BIG:
                 p = bytes_at(&texts, row)
                 faults[row] = split_record(&layout, p, p + length_at(&texts, row), row)
-    PyMem_Free(layout.columns)
+    PyMem_Free(out)
     return [unescaped(column, undouble) for column in columns], faults.base

@@ -87,23 +87,18 @@ cdef void forget(Node* node, Py_ssize_t row) noexcept nogil:
 
 
 cdef inline Text value(Reader* reader, Text start, Node* node, int depth) noexcept nogil:
-    cdef Scanner* scanner = &reader.scanner
-    cdef uint8_t kind, first = start[0] if start < scanner.end else 0
+    cdef uint8_t kind, first = start[0] if start < reader.scanner.end else 0
     cdef Text p
     if node and node.child and depth:
         forget(node.child, reader.row)  # of a name that comes twice, the last counts
     if first == c'"':
-        kind, p = TEXT, string(scanner, start + 1)
+        kind, p = TEXT, string(&reader.scanner, start + 1)
     elif is_digit(first) or first == c'-':
-        kind, p = INT, number(scanner, start)
+        kind, p = INT, number(&reader.scanner, start)
     elif first == c'{' or first == c'[':
         kind, p = JSON, container(reader, start, node.child if node else NULL, depth + 1)
-    elif first == c't':
-        kind, p = TRUE, literal(scanner, start, b"true", 4)
-    elif first == c'f':
-        kind, p = FALSE, literal(scanner, start, b"false", 5)
     else:
-        kind, p = NONE, literal(scanner, start, b"null", 4)
+        p = literal(&reader.scanner, start, &kind)
     if p and node and node.column:
         keep(reader, node, kind, start, p)
     return p
@@ -236,8 +231,7 @@ def parse(values, list paths):
     steps = sorted({(), *(path[:i + 1] for path in paths for i in range(len(path)))}, key=len)
     names = [str(step[len(step) - 1] if step else "").encode() for step in steps]
     cdef Reader reader
-    reader.scanner.heap_end = texts.heap + scratch.shape[0]
-    reader.scratch, reader.shape = &scratch[0], NULL
+    reader.scanner.heap_end, reader.scratch, reader.shape = texts.heap_end, &scratch[0], NULL
     cdef Cells* outputs = views(columns)
     cdef Node* nodes = <Node*>PyMem_Malloc(len(steps) * sizeof(Node))
     try:

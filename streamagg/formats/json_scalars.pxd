@@ -6,7 +6,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp
 
-from streamagg.columns.cells cimport load8
+from streamagg.columns.cells cimport FALSE, NONE, TRUE, load8
 from streamagg.columns.decimal cimport LONGEST_NUMBER, is_digit
 from streamagg.columns.eights cimport HIGH, below, equal, first_marked, not_digits
 from streamagg.columns.utf8 cimport read_char, write_char
@@ -24,7 +24,7 @@ cdef enum:
 
 cdef struct Scanner:
     Text end  # of the record
-    Text heap_end  # bytes may be loaded up to here, but never count past `end`
+    Text heap_end
     bint escaped  # whether the last string had an escape
     uint8_t fault
 
@@ -69,8 +69,17 @@ cdef inline Text number(Scanner* scanner, Text start) noexcept nogil:
     return p if p - start <= LONGEST_NUMBER else fail(scanner, TOO_LONG)
 
 
-cdef inline Text literal(Scanner* scanner, Text p, const char* word, int n) noexcept nogil:
-    return p + n if scanner.end - p >= n and memcmp(p, word, n) == 0 else fail(scanner, SYNTAX)
+cdef inline Text literal(Scanner* scanner, Text p, uint8_t* kind) noexcept nogil:
+    cdef Py_ssize_t room = scanner.end - p
+    if room >= 4 and memcmp(p, b"true", 4) == 0:
+        kind[0] = TRUE
+    elif room >= 5 and memcmp(p, b"false", 5) == 0:
+        kind[0] = FALSE
+    elif room >= 4 and memcmp(p, b"null", 4) == 0:
+        kind[0] = NONE
+    else:
+        return fail(scanner, SYNTAX)
+    return p + 4 + (kind[0] == FALSE)
 
 
 cdef inline int64_t code_unit(Text p, Text end) noexcept nogil:

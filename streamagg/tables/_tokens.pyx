@@ -1,9 +1,10 @@
 """Splitting text into tokens and words, as Python's own Unicode tables have them."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.eights cimport EACH, HIGH, below, first_marked, outside
 from streamagg.columns.utf8 cimport read_char, write_char
 
 import unicodedata
@@ -48,6 +49,30 @@ cdef Py_ssize_t lower_slowly(const uint8_t* word, Py_ssize_t n, uint8_t* out) ex
     return len(lower)
 
 
+cdef inline const uint8_t* past_ascii_token(
+    const uint8_t* p, const uint8_t* end, const uint8_t* heap_end
+) noexcept nogil:
+    """Pass over most visible ASCII."""
+    cdef uint64_t marks = 0
+    while not marks and p < end and heap_end - p >= 8:
+        marks = below(load8(p), 33) | load8(p) & HIGH
+        p += first_marked(marks) if marks else 8
+    return min(p, end)
+
+
+cdef inline const uint8_t* past_ascii_word(
+    const uint8_t* p, const uint8_t* end, const uint8_t* heap_end, uint8_t* out
+) noexcept nogil:
+    """Pass over most ASCII letters. Writes them in lower case, and up to eight bytes more."""
+    cdef uint64_t lower, marks = 0
+    while not marks and p < end and heap_end - p >= 8:
+        lower = load8(p) | EACH * 0x20
+        marks = outside(lower, c'a', c'z')
+        memcpy(out, &lower, 8)
+        p, out = p + (first_marked(marks) if marks else 8), out + 8
+    return min(p, end)
+
+
 cdef Py_ssize_t split_tokens(const Cells* texts, int64_t* cells, int64_t* rows) except -1 nogil:
     cdef Py_ssize_t row, count = 0
     cdef const uint8_t* p
@@ -60,7 +85,8 @@ cdef Py_ssize_t split_tokens(const Cells* texts, int64_t* cells, int64_t* rows) 
         p = bytes_at(texts, row)
         end = p + length_at(texts, row)
         while p < end:
-            start = stop = p
+            start = p
+            stop = p = past_ascii_token(p, end, texts.heap_end)
             while p < end and not next_traits(&p, end) & SPACE:
                 stop = p
             if stop > start:
@@ -86,8 +112,9 @@ cdef Py_ssize_t split_words(
         p = bytes_at(texts, row)
         end = p + length_at(texts, row)
         while p < end:
-            start = stop = p
-            word, all_traits = out, 0
+            start, word, all_traits = p, out, 0
+            stop = p = past_ascii_word(p, end, texts.heap_end, out)
+            out += p - start
             while p < end:
                 traits = next_traits(&p, end)
                 if not traits & LETTER:
@@ -107,7 +134,7 @@ cdef split(column, bint words):
     cdef Cells texts = view(column)
     cdef Py_ssize_t count, size = total_length(&texts)
     cdef int64_t[:, ::1] out = np.empty((2, (size + texts.size) // 2 + 1), np.int64)
-    cdef uint8_t[::1] heap = np.empty(2 * size * words, np.uint8)  # lower case can be longer
+    cdef uint8_t[::1] heap = np.empty(2 * size * words + 8, np.uint8)  # lower case can be longer
     with nogil:
         if words:
             count = split_words(&texts, &out[0, 0], &out[1, 0], &heap[0])

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from streamagg.columns import _keys
-from streamagg.columns._index import KeyIndex, count_up_to, sort_order
+from streamagg.columns._sorting import count_up_to, sort_order
 from streamagg.columns._values import decode_json
-from streamagg.columns.arrays import Floats, Ints
-from streamagg.columns.column import BAD, BIG, FLOAT, INT, JSON, NULL, Column
+from streamagg.columns.arrays import Ints
+from streamagg.columns.column import BAD, Column
 from streamagg.columns.needs import Need, meet
 from streamagg.errors import UsageError, unknown
 from streamagg.tables.query import Query, Row
+from streamagg.tables.ranking import ranked, top
 from streamagg.tables.state import TableState
 from streamagg.tables.table import Table
 
@@ -33,7 +34,7 @@ class Reader:
             groups = state.index.find(spellings(state.table, query.key))
             groups = groups[groups >= 0]
         elif query.top:
-            groups = self._top(query.top, _sort_column(state.table, query))
+            groups = top(state, _sort_column(state.table, query), query.top)
         else:
             order, start = self._key_order(), 0
             if query.after:
@@ -52,24 +53,6 @@ class Reader:
             self._order = np.insert(self._order, places, new) if known else new
         return self._order
 
-    def _top(self, n: int, column: str) -> Ints:
-        state, groups = self._state, np.arange(len(self._state))
-        if column in state.states:
-            values = state.states[column].results(groups)
-        else:
-            values = state.rows(groups)[column]
-        scores = _scores(column, values)
-        if n >= len(groups):
-            return groups
-        last = np.partition(scores, -n)[-n]
-        above, tied = np.flatnonzero(scores > last), np.flatnonzero(scores == last)
-        if 16 * len(tied) < len(groups):
-            tied = tied[sort_order(state.index.keys.take(tied))]
-        else:
-            order = self._key_order()
-            tied = order[scores[order] == last]
-        return np.concatenate([above, tied[: n - len(above)]])
-
 
 def merge(table: Table, query: Query, rows: list[Row]) -> tuple[list[Row], str | None]:
     """The answer's rows, from those of every shard that was read, and the next page's cursor."""
@@ -78,14 +61,13 @@ def merge(table: Table, query: Query, rows: list[Row]) -> tuple[list[Row], str |
     if query.key:
         found = dict(zip(keys.to_list(), rows, strict=True))
         return [found[k] for k in spellings(table, query.key).to_list() if k in found][:1], None
-    order = sort_order(keys)
     if query.top:
         column = _sort_column(table, query)
-        scores = _scores(column, Column.of([rows[i][column] for i in order]))
-        return [rows[i] for i in order[np.argsort(-scores, kind="stable")[: query.top]]], None
-    page = order[: query.limit]
+        values = Column.of([row[column] for row in rows])
+        return [rows[i] for i in ranked(column, values, keys, query.top).tolist()], None
+    page = sort_order(keys)[: query.limit]
     cursor = _cursor(keys.take(page[-1:])) if len(rows) > query.limit else None
-    return [rows[i] for i in page], cursor
+    return [rows[i] for i in page.tolist()], cursor
 
 
 def spellings(table: Table, key: list[str]) -> Column:
@@ -112,23 +94,6 @@ def _sort_column(table: Table, query: Query) -> str:
     if query.sort not in table.columns:
         raise UsageError(unknown("column", query.sort, table.columns))
     return query.sort
-
-
-def _scores(name: str, values: Column) -> Floats:
-    """Floats that order as the values do, with null least."""
-    kinds = set(np.flatnonzero(np.bincount(values.kinds)).tolist())
-    if max(kinds, default=NULL) >= JSON:
-        raise UsageError(f"column {name!r} holds arrays or objects; sort the top rows by another")
-    if kinds <= {NULL, INT, FLOAT, BIG}:
-        scores = np.nan_to_num(values.to_floats(), nan=-np.inf)
-        if kinds <= {NULL, FLOAT} or np.abs(scores[values.kinds != NULL]).max() < 2**53:
-            return scores
-        if BIG in kinds:  # a sum may be past every float, and so past every key
-            exact = np.array([-np.inf if n is None else n for n in values.to_list()], object)
-            return np.unique(exact, return_inverse=True)[1].astype(np.float64)
-    distinct = KeyIndex()
-    numbers = distinct.add(_keys.encode([values], len(values)))
-    return np.argsort(sort_order(distinct.keys))[numbers].astype(np.float64)
 
 
 def _cursor(key: Column) -> str:

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from oracles import integers, ranks, scalars
 
 from streamagg.columns import _keys
-from streamagg.columns._index import KeyIndex, count_up_to, shards_of, sort_order
+from streamagg.columns._index import KeyIndex, shards_of
+from streamagg.columns._sorting import count_up_to, sort_order
 from streamagg.columns.column import Column
 
 keys = st.integers(1, 3).flatmap(
@@ -125,8 +126,10 @@ def test_an_index_numbers_keys_as_a_dict_would(batches):
     assert index.keys.to_list() == list(numbers)
 
 
-def test_an_index_grows_past_where_hashes_collide():
-    index, many = KeyIndex(), Column.of([b"%020d" % n for n in range(300_000)] + [b"x" * 10**7])
+@pytest.mark.parametrize("length", [7, 16, 20])
+def test_an_index_grows_past_where_hashes_collide(length):
+    keys = [b"%0*d" % (length, n) for n in range(300_000)]
+    index, many = KeyIndex(), Column.of([*keys, b"x" * 10**7, b"\0", b"\0\0"])
     for look_up in index.add, index.add, index.find:
         assert np.array_equal(look_up(many), np.arange(len(many)))
 

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 from oracles import append, engine_of, integers, numbers, rank, ranks, scalars
 
 from streamagg import Topic, UsageError
+from streamagg.tables import ranking
 from streamagg.tables.query import Query
 
 pytestmark = pytest.mark.parametrize("shards", [1, 3])
@@ -51,14 +53,15 @@ def test_top_gives_the_greatest_first_and_ties_by_key(shards, data, top):
     by_key = sorted((rank(k), rank(x)) for k, x in log)
     by_score = sorted(by_key, key=lambda pair: pair[1], reverse=True)
     for sort, expected in (None, by_score), ("count()", by_key), ("k", by_key[::-1]):
-        answer = engine.read("t", Query(top=top, sort=sort))
+        with patch.multiple(ranking, _FIRST_STRIDE=1, _LONGEST_STRIDE=3):
+            answer = engine.read("t", Query(top=top, sort=sort))
         assert [(rank(row["k"]), rank(row["x"])) for row in answer] == expected[:top]
 
 
 def test_a_few_ties_among_many_rows_go_by_key(shards):
-    log = [{"k": k, "x": k // 4} for k in reversed(range(1000))]
+    log = [{"k": k, "x": k // 4} for k in reversed(range(10_000))]
     answer = engine_of(topic_of("sum(x)"), log, shards).read("t", Query(top=5))
-    assert keys_of(answer) == [996, 997, 998, 999, 992]
+    assert keys_of(answer) == [9996, 9997, 9998, 9999, 9992]
 
 
 def test_top_orders_sums_beyond_any_float(shards):

@@ -1,0 +1,9 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from streamagg.columns.arrays import Ints
+from streamagg.columns.column import Column
+
+def sort_order(encoded: Column) -> Ints: ...
+def count_up_to(encoded: Column, order: Ints, limits: Column) -> Ints: ...
+def comes_after(encoded: Column, limit: Column) -> NDArray[np.bool_]: ...
