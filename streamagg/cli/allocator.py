@@ -1,4 +1,4 @@
-"""Tuning malloc for a process that allocates and frees megabytes for every fetch."""
+"""Tuning malloc for a process that allocates and frees megabytes for every fetch or block."""
 
 import ctypes
 import platform
@@ -7,7 +7,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from handing large blocks back, only to fault them in again for the next fetch.
+    """Stop glibc from handing large blocks back, only to fault them in again for the next one.
 
     It affects the whole process, so only commands call it, and the library never does.
     """

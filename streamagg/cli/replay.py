@@ -7,6 +7,7 @@ from typing import Unpack
 import click
 
 from streamagg.cli import options, progress
+from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.jobs import JobFlags, topics_of
 from streamagg.cli.output import Printer, warn
 from streamagg.engine.replay import Replay
@@ -53,6 +54,7 @@ def command(
         if sort and sort not in table.columns:
             raise UsageError(unknown(f"column of table {table.name!r} named", sort, table.columns))
 
+    keep_freed_memory()
     run = Replay(topic, partitions)
     reader = topic.file_reader(
         format=format, delimiter=delimiter, columns=columns, encoding=encoding

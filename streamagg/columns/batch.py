@@ -1,6 +1,7 @@
 """A batch: the piece of input that `seq` folds in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Batch(ABC):
     def __init__(self, size: int) -> None:
         self._size = size
         self._columns: dict[tuple[Field, Need | None], Column] = {}
+        self.keyed: dict[Hashable, tuple[Ints | None, Column]] = {}  # for tables to share
 
     @staticmethod
     def of(data: Any, *, partition: int = 0, offset: int = 0) -> "Batch":

@@ -11,7 +11,7 @@ from streamagg.engine.messages import Frontier, Slice
 from streamagg.engine.processor import FLUSH_BYTES, Outcome, Processor
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError
-from streamagg.formats.format import Format
+from streamagg.formats.format import Decoded
 from streamagg.formats.records import Records
 from streamagg.tables.query import PAGE_ROWS, Query
 
@@ -24,14 +24,14 @@ class LocalEngine:
         self._processor = Processor(self.job)
         self._processor.assign(self.ends)
 
-    def append(self, partition: int, records: Records, format: Format | None = None) -> Outcome:
+    def append(self, partition: int, records: Records, decoded: Decoded | None = None) -> Outcome:
         """Fold some records, whose offsets go on from the partition's last."""
         if partition not in self.ends:
             self.ends[partition] = 0
             self._processor.assign(self.ends)
         start, self.ends[partition] = self.ends[partition], int(records.offsets[-1]) + 1
         slice = Slice(start, Frontier(self.ends[partition]), records)
-        outcome = self._processor.feed(partition, slice, format)
+        outcome = self._processor.feed(partition, slice, decoded)
         if self._processor.nbytes > FLUSH_BYTES:
             self.settle()
         return outcome

@@ -20,7 +20,7 @@ from streamagg.columns.fields import Field
 from streamagg.engine.job import Job
 from streamagg.engine.messages import Frontier, Partial, Report, Slice, pack
 from streamagg.errors import StreamaggError
-from streamagg.formats.format import Format
+from streamagg.formats.format import Decoded
 from streamagg.tables.folding import fold
 from streamagg.tables.state import Reject, TableState
 
@@ -122,8 +122,11 @@ class Processor:
         """Where folding has got to in each partition: at one place, except during a repair."""
         return {n: {each.end for each in p.folds.values()} for n, p in self._partitions.items()}
 
-    def feed(self, number: int, slice: Slice, format: Format | None = None) -> Outcome:
-        """Fold a slice into every state that it continues. Any slice of the log is harmless."""
+    def feed(self, number: int, slice: Slice, decoded: Decoded | None = None) -> Outcome:
+        """Fold a slice into every state that it continues. Any slice of the log is harmless.
+
+        The caller may have `decoded` the whole slice already.
+        """
         outcome = Outcome()
         waiting: dict[int, list[_Fold]] = defaultdict(list)
         for each in self._folds(number):
@@ -132,7 +135,8 @@ class Processor:
         for offset, folds in waiting.items():
             fields = [f for each in folds for f in each.state.table.input_fields]
             records = slice.records.since(offset)
-            batch, causes = (format or self._job.format).read(records, number, fields)
+            whole = decoded if len(records) == len(slice.records) else None
+            batch, causes = whole or self._job.format.read(records, number, fields)
             unreadable = [Reject(number, *pair) for pair in causes.items()]
             outcome.records = max(outcome.records, len(records))
             outcome.fields_seen.update(f for f in fields if batch.column(f).kinds.any())

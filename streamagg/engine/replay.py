@@ -1,18 +1,29 @@
 """Running blocks of a log through the local engine."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from streamagg.ahead import map_ahead
 from streamagg.columns.fields import METADATA, Field
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UsageError
 from streamagg.formats.files import Block
+from streamagg.formats.format import Decoded
 from streamagg.formats.rejections import Rejections
+from streamagg.tables.folding import anticipate
 
 MOST_PARTITIONS = 10_000
+
+
+class _Part(NamedTuple):
+    partition: int
+    block: Block
+    decoded: Decoded
 
 
 class Replay:
@@ -25,20 +36,30 @@ class Replay:
         self.rejections = Rejections()
         self._partitions = partitions
         self._dealt = 0
+        self._ends: Counter[int] = Counter()  # of what has been dealt to each partition
         self._fields_seen: set[Field] = set(METADATA)
 
     def add(self, blocks: Iterable[Block]) -> None:
-        for block in blocks:
-            self._check_fields(block)
+        """Blocks are decoded ahead, on other cores, and folded here in their order."""
+        dealt = ((block, list(self._deal(block))) for block in blocks)
+        for block, parts in map_ahead(self._decode, dealt):
             causes: dict[int, str] = {}
-            for part in self._deal(block):
-                assert part.partition is not None
-                outcome = self.engine.append(part.partition, part.records, block.format)
+            for partition, part, decoded in parts:
+                outcome = self.engine.append(partition, part.records, decoded)
                 self._fields_seen |= outcome.fields_seen
                 found = {reject.offset: reject.cause for reject in outcome.rejects}
                 lines = part.lines[np.searchsorted(part.records.offsets, list(found))]
                 causes.update(zip(lines.tolist(), found.values(), strict=True))
             self.rejections.add(block, causes)
+
+    def _decode(self, dealt: tuple[Block, list[tuple[int, Block]]]) -> tuple[Block, list[_Part]]:
+        (block, parts), job, ready = dealt, self.engine.job, []
+        for partition, part in parts:
+            decoded = block.format.read(part.records, partition, job.fields)
+            for table in job.tables.values():
+                anticipate(table, decoded.batch)
+            ready.append(_Part(partition, part, decoded))
+        return block, ready
 
     def _check_fields(self, block: Block) -> None:
         try:
@@ -47,16 +68,19 @@ class Replay:
         except UsageError as error:
             raise UsageError(f"{block.file}: {error}") from None
 
-    def _deal(self, block: Block) -> Iterator[Block]:
+    def _deal(self, block: Block) -> Iterator[tuple[int, Block]]:
+        self._check_fields(block)
         if block.partition is not None:
-            self._check_order(block, self.engine.ends.get(block.partition, 0))
-            yield block
+            self._check_order(block, self._ends[block.partition])
+            self._ends[block.partition] = int(block.records.offsets[-1]) + 1
+            yield block.partition, block
             return
         for first in range(min(self._partitions, len(block.records))):
             partition = (self._dealt + first) % self._partitions
-            part = block.take(slice(first, None, self._partitions))
-            offsets = self.engine.ends[partition] + np.arange(len(part.records))
-            yield part._replace(records=replace(part.records, offsets=offsets), partition=partition)
+            part, start = block.take(slice(first, None, self._partitions)), self._ends[partition]
+            self._ends[partition] += len(part.records)
+            offsets = np.arange(start, self._ends[partition])
+            yield partition, part._replace(records=replace(part.records, offsets=offsets))
         self._dealt += len(block.records)
 
     @staticmethod

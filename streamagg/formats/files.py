@@ -142,7 +142,7 @@ class FileReader:
         format, skipped = find_header(sample, delimiter, self.columns)
         "".join(format.names).encode(errors="surrogateescape").decode()
         for values, lines in _cut(itertools.chain([start], pieces), ord(format.delimiter)):
-            data = lines > skipped
+            data = slice(np.searchsorted(lines, skipped, "right"), None)
             yield Block(name, format, Records.of(values.take(data)), lines[data])
 
     def _dump_blocks(self, name: str, pieces: Iterator[bytes]) -> Iterator[Block]:

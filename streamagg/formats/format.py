@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from streamagg.columns.batch import Batch
 from streamagg.columns.column import NULL, Column
 from streamagg.columns.fields import KEY, METADATA, OFFSET, PARTITION, RECORD, Field
 from streamagg.formats.records import Records
+
+
+class Decoded(NamedTuple):
+    batch: Batch  # of the readable records
+    causes: dict[int, str]  # for the offset of each other one
 
 
 class Format(ABC):
@@ -28,24 +34,19 @@ class Format(ABC):
     def check(self, field: Field) -> None:  # noqa: B027
         """Raise UsageError if no record can have this field."""
 
-    def read(
-        self, records: Records, partition: int, fields: Sequence[Field]
-    ) -> tuple[Batch, dict[int, str]]:
-        """A batch of the readable records, and the cause for each offset that is not.
-
-        The `fields` are decoded in the same pass. Any other costs a pass of its own.
-        """
+    def read(self, records: Records, partition: int, fields: Sequence[Field]) -> Decoded:
+        """The `fields` are decoded in one pass. Any other costs a pass of its own."""
         fields = [field for field in fields if field not in METADATA]
         columns, faults = self.parse(records.values, fields)
-        batch = _Decoded(self, records, partition, dict(zip(fields, columns, strict=True)))
+        batch = _Parsed(self, records, partition, dict(zip(fields, columns, strict=True)))
         unread = (faults != 0) | (records.values.kinds == NULL)
         if not unread.any():
-            return batch, {}
+            return Decoded(batch, {})
         causes = {
             int(records.offsets[row]): self.explain(fault) if fault else "the value is null"
             for row, fault in zip(np.flatnonzero(unread), faults[unread].tolist(), strict=True)
         }
-        return batch.take(~unread), causes
+        return Decoded(batch.take(~unread), causes)
 
 
 class FlatFormat(Format):
@@ -78,7 +79,7 @@ class FlatFormat(Format):
         ], faults
 
 
-class _Decoded(Batch):
+class _Parsed(Batch):
     def __init__(
         self, format: Format, records: Records, partition: int, parsed: dict[Field, Column]
     ) -> None:

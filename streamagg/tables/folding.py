@@ -4,7 +4,7 @@ A record enters all of a table's columns or none. So whatever can fail, which is
 code and the checks on values, runs before any state is touched.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from streamagg.columns.batch import BadValueError, Batch
 from streamagg.columns.column import Column
 from streamagg.columns.fields import Field
 from streamagg.columns.plain import PlainBatch
-from streamagg.tables.expressions import SPLITTERS
+from streamagg.tables.expressions import SPLITTERS, Key
 from streamagg.tables.state import EXAMPLES, Reject, TableState
 from streamagg.tables.table import Map, Table
 
@@ -42,6 +42,12 @@ def fold(state: TableState, batch: Batch) -> list[Reject]:
     rejects.sort()
     state.reject(len(rejects), rejects[:EXAMPLES])
     return rejects
+
+
+def anticipate(table: Table, batch: Batch) -> None:
+    """Do the part of a fold that needs no state and no user's code. The batch remembers it."""
+    if not (table.map or _faults(table, batch)):
+        _keyed(table, batch)
 
 
 def _faults(table: Table, batch: Batch) -> dict[int, str]:
@@ -126,18 +132,22 @@ class _Mapped(Batch):
 
 def _keyed(table: Table, batch: Batch) -> tuple[Batch, Column | None]:
     """The rows and their keys. A key that is split gives a row for each piece."""
-    if not table.by:
+    if not (by := tuple(table.by.values())):
         return batch, None
-    pieces = {}
-    for key in table.by.values():
+    if by not in batch.keyed:
+        batch.keyed[by] = _encode_keys(by, batch)
+    origins, keys = batch.keyed[by]
+    return batch if origins is None else batch.take(origins), keys
+
+
+def _encode_keys(by: Sequence[Key], batch: Batch) -> tuple[Ints | None, Column]:
+    pieces, origins = {}, None
+    for key in by:
         if key.splitter:
             pieces[key], origins = SPLITTERS[key.splitter](batch.read(key.field, key.need))
             batch = batch.take(origins)
-    columns = [
-        pieces[key] if key.splitter else batch.read(key.field, key.need)
-        for key in table.by.values()
-    ]
-    return batch, _keys.encode(columns, len(batch))
+    columns = [pieces[key] if key.splitter else batch.read(key.field, key.need) for key in by]
+    return origins, _keys.encode(columns, len(batch))
 
 
 def _commit(state: TableState, ready: _Ready) -> None:
