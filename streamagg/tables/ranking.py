@@ -40,9 +40,10 @@ def _beaten(values: Column, keys: Column, value: Column, key: Column) -> NDArray
     """The rows that plainly rank below the one with this value and key."""
     floats, (bar,), null = values.to_floats(), value.to_floats(), values.kinds == NULL
     if value.kinds[0] == NULL:
-        return null & comes_after(keys, key)
-    beaten: NDArray[np.bool_] = null | (floats < bar)
-    if abs(bar) < 2**53 and (tied := floats == bar).any():  # past that, unequal integers may tie
+        beaten, tied = np.zeros(len(values), bool), null
+    else:  # past 2**53, unequal integers may have one float
+        beaten, tied = null | (floats < bar), (floats == bar) & (abs(bar) < 2**53)
+    if tied.any():
         beaten |= tied & comes_after(keys, key)
     return beaten
 
