@@ -10,8 +10,7 @@ cdef extern from * nogil:
     ctypedef long long int128 "__int128"
 
 cdef enum:
-    TERMS = 6
-    DECISIVE_BITS = 109  # a term is under 2**106, so all of them together are under 2**109
+    DECISIVE_BITS = 110  # a term is under 2**106, so up to 16 of them together are under 2**110
 
 cdef struct Point:
     double x
@@ -32,11 +31,11 @@ cdef inline int turn(Point a, Point b, Point c) noexcept nogil:
 
 
 cdef inline int exact_turn(Point a, Point b, Point c) noexcept nogil:
-    cdef Term terms[TERMS]
+    cdef Term terms[6]
     terms[0], terms[1] = product(a.x, b.y), product(-a.y, b.x)
     terms[2], terms[3] = product(b.x, c.y), product(-b.y, c.x)
     terms[4], terms[5] = product(c.x, a.y), product(-c.y, a.x)
-    return sign_of_sum(terms)
+    return sign_of_sum(terms, 6)
 
 
 cdef inline Term product(double a, double b) noexcept nogil:
@@ -51,16 +50,16 @@ cdef inline Term as_term(double value) noexcept nogil:
     return Term(-digits if bits < 0 else digits, max(exponent, 1))
 
 
-cdef inline int sign_of_sum(Term* terms) noexcept nogil:
+cdef inline int sign_of_sum(Term* terms, int count) noexcept nogil:
     """Adds from the greatest exponent down, until what is left cannot change the sign."""
     cdef int i, j, gap
-    for i in range(1, TERMS):
+    for i in range(1, count):
         for j in range(i, 0, -1):
             if terms[j - 1].exponent >= terms[j].exponent:
                 break
             terms[j - 1], terms[j] = terms[j], terms[j - 1]
     cdef int128 total = terms[0].digits
-    for i in range(1, TERMS):
+    for i in range(1, count):
         if total:
             gap = min(terms[i - 1].exponent - terms[i].exponent, <int>DECISIVE_BITS)
             if (total if total > 0 else -total) >> (DECISIVE_BITS - gap):
