@@ -1,6 +1,7 @@
 """Live, exact tables from Kafka topics.
 
-The names here and in `streamagg.testing` are the public API. Every other module is private.
+The names here and in `streamagg.sequences`, `streamagg.spark` and `streamagg.testing` are the
+public API. Every other module is private.
 """
 
 import importlib
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamagg.aggregators.collect import Collect as Collect
     from streamagg.aggregators.count import Count as Count
+    from streamagg.aggregators.diameter import Diameter as Diameter
     from streamagg.aggregators.extremes import Max as Max
     from streamagg.aggregators.extremes import Min as Min
     from streamagg.aggregators.forest import Forest as Forest
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "aggregators.collect": ["Collect"],
     "aggregators.count": ["Count"],
+    "aggregators.diameter": ["Diameter"],
     "aggregators.extremes": ["Max", "Min"],
     "aggregators.forest": ["Forest"],
     "aggregators.hull": ["Hull"],
@@ -49,16 +52,17 @@ _MODULES = {
     "web.client": ["AsyncClient", "Client"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
+_PUBLIC_MODULES = ["sequences", "spark", "testing"]
 
 if not TYPE_CHECKING:
     __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> Any:
-        if name == "testing":
-            return importlib.import_module("streamagg.testing")
+        if name in _PUBLIC_MODULES:
+            return importlib.import_module(f"streamagg.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'streamagg' has no attribute {name!r}")
         return getattr(importlib.import_module(f"streamagg.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "testing"]
+        return [*__all__, *_PUBLIC_MODULES]

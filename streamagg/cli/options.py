@@ -54,7 +54,7 @@ job = _together(
         multiple=True,
         metavar="[NAME=]EXPR",
         help="count(), count(f), sum(f), min(f), max(f), mean(f), collect(f), majority(f), "
-        "hull(x, y) or msf(u, v, weight). May repeat.",
+        "hull(x, y), diameter(x, y) or msf(u, v, weight). May repeat.",
     ),
     click.option(
         "--by",

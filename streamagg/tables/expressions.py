@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from streamagg.aggregators.builtin import Builtin
 from streamagg.aggregators.collect import Collect
 from streamagg.aggregators.count import Count
+from streamagg.aggregators.diameter import Diameter
 from streamagg.aggregators.extremes import Max, Min
 from streamagg.aggregators.forest import Forest
 from streamagg.aggregators.hull import Hull
@@ -20,7 +21,18 @@ from streamagg.columns.needs import Need
 from streamagg.errors import UsageError, unknown
 from streamagg.tables import _tokens
 
-_BUILTINS: list[type[Builtin[Any]]] = [Count, Sum, Min, Max, Mean, Collect, Majority, Hull, Forest]
+_BUILTINS: list[type[Builtin[Any]]] = [
+    Count,
+    Sum,
+    Min,
+    Max,
+    Mean,
+    Collect,
+    Majority,
+    Hull,
+    Diameter,
+    Forest,
+]
 _AGGREGATORS = {builtin.name: builtin for builtin in _BUILTINS}
 SPLITTERS: dict[str, Callable[[Column], tuple[Column, Ints]]] = {
     "tokens": _tokens.tokens,
