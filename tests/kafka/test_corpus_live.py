@@ -1,7 +1,13 @@
-"""Public data, produced, aggregated by two workers, and queried."""
+"""Public data, produced, aggregated by two workers, queried, and computed again without them."""
 
 import csv
 import json
+import runpy
+
+import local_spark
+
+from streamagg import spark
+from streamagg.testing import replay
 
 JOB = """
 from streamagg import Topic
@@ -29,7 +35,7 @@ FILES = {
 }
 
 
-def test_two_workers_give_the_known_answers(kafka, topic, corpus, tmp_path):
+def test_kafka_replay_and_spark_agree_on_the_known_answers(kafka, topic, corpus, tmp_path):
     (job := tmp_path / "job.py").write_text(JOB.format(topic))
     workers = [kafka.worker("--job", job, "--shards", 2) for _ in range(2)]
     for name in FILES:
@@ -44,13 +50,15 @@ def test_two_workers_give_the_known_answers(kafka, topic, corpus, tmp_path):
     with (corpus / "text/alice_en.counts.csv").open() as file:
         counts = {row["word"]: int(row["count"]) for row in csv.DictReader(file)}
 
+    live = {}
     for worker in workers:
 
         def query(table, name, url=worker.url):
             done = kafka.run(
                 "query", table, "--url", url, "--at-least", at[name], "--output", "jsonl"
             )
-            return [json.loads(line) for line in done.stdout.splitlines()]
+            live[table] = [json.loads(line) for line in done.stdout.splitlines()]
+            return live[table]
 
         assert query("words", "book") == [
             {"word": w, "count": n} for w, n in sorted(counts.items())
@@ -75,3 +83,21 @@ def test_two_workers_give_the_known_answers(kafka, topic, corpus, tmp_path):
     assert verdicts.count("equals the log") == 5
     assert "type: earthquake has exactly 1679 of 1707 votes, the majority" in verdicts
     assert "votes, so there is no majority" in verdicts
+
+    topics = runpy.run_path(job)
+    for name in FILES:
+        dumped = kafka.run("dump", f"{topic}-{name}").stdout
+        (dump := tmp_path / f"{name}.dump").write_text(dumped)
+        source = local_spark.kafka_source(map(json.loads, dumped.split("\n")[1:-1]))
+        for tables in replay(topics[name], dump), spark.replay(topics[name], source, depth=2):
+            for table, answer in tables.items():
+                assert (str(answer.position), answer.rejected) == (at[name], 0)
+                assert_agree(topics[name].tables[table], answer.rows, live[table])
+
+
+def assert_agree(table, rows, others):
+    """Equal, down to a forest's ties, except as an aggregator's own `agrees` allows."""
+    for row, other in zip(rows, others, strict=True):
+        assert all(row[key] == other[key] for key in table.by)
+        for column, aggregator in table.select.items():
+            assert aggregator.agrees(row[column], other[column])
