@@ -5,7 +5,7 @@ from libc.math cimport fabs
 
 from streamagg.aggregators.orientation cimport Point, Term, product, sign_of_sum
 
-cdef struct Segment:
+cdef struct Segment:  # from its lesser point
     Point start
     Point end
 
@@ -21,15 +21,14 @@ cdef inline void expand(double a, double b, double c, double d, Term* terms) noe
     terms[2], terms[3] = product(-b, c), product(b, d)
 
 
-cdef inline bint turns_left(Segment s, Segment t) noexcept nogil:
-    """Whether the direction of t is to the left of that of s."""
-    cdef double left = (s.end.x - s.start.x) * (t.end.y - t.start.y)
-    cdef double right = (s.end.y - s.start.y) * (t.end.x - t.start.x)
+cdef inline bint turns_left(Point a, Point b, Point c, Point d) noexcept nogil:
+    """Whether the direction from c to d is to the left of that from a to b."""
+    cdef double left = (b.x - a.x) * (d.y - c.y), right = (b.y - a.y) * (d.x - c.x)
     if clearly_differ(left, right):
         return left > right
     cdef Term terms[8]
-    expand(s.end.x, s.start.x, t.end.y, t.start.y, terms)
-    expand(s.start.y, s.end.y, t.end.x, t.start.x, terms + 4)
+    expand(b.x, a.x, d.y, c.y, terms)
+    expand(a.y, b.y, d.x, c.x, terms + 4)
     return sign_of_sum(terms, 8) > 0
 
 
@@ -56,7 +55,11 @@ cdef inline bint precedes(Point a, Point b) noexcept nogil:
 
 
 cdef inline Segment between(Point a, Point b) noexcept nogil:
-    return Segment(a, b) if precedes(a, b) else Segment(b, a)
+    cdef Segment s
+    s.start, s.end = a, b
+    if precedes(b, a):
+        s.start, s.end = b, a
+    return s
 
 
 cdef inline bint beats(Segment s, Segment t) noexcept nogil:
@@ -82,8 +85,9 @@ def farthest(const double[:, ::1] vertices):
         high = greatest
         best = between(hull[low], hull[high])
         while low < greatest or high < size:
-            if high == size or low < greatest and turns_left(
-                Segment(hull[low], hull[low + 1]), Segment(hull[(high + 1) % size], hull[high])
+            if high == size or (
+                low < greatest
+                and turns_left(hull[low], hull[low + 1], hull[(high + 1) % size], hull[high])
             ):
                 low += 1
             else:
