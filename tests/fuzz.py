@@ -42,6 +42,7 @@ AGGREGATES = [
     "collect(a)",
     "majority(k)",
     "hull(x, y)",
+    "diameter(x, y)",
     "msf(k, x, y)",
 ]
 TABLES = [Table("t", aggregate, by) for aggregate in AGGREGATES for by in ([], ["k", "x"])]

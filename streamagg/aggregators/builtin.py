@@ -7,6 +7,7 @@ import numpy as np
 
 from streamagg.algebra.aggregator import Aggregator, State
 from streamagg.algebra.states import ObjectStates, States
+from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.fields import parse_field
 from streamagg.columns.needs import Need
@@ -29,12 +30,23 @@ class Builtin(Aggregator[State]):
 
     def states(self) -> States:
         """An empty home for the states of a table's keys."""
-        return ObjectStates(self)
+        return _Objects(self)
+
+    def least_bytes(self, state: State) -> int:
+        """No more than what the state's result takes as JSON."""
+        return 0
 
     def describe(self) -> str:
         return f"{self.name}({', '.join(map(str, self.fields))})"
 
     __repr__ = describe
+
+
+class _Objects(ObjectStates[State]):
+    _aggregator: Builtin[State]
+
+    def least_bytes(self, groups: Ints) -> Ints:
+        return np.array([*map(self._aggregator.least_bytes, self._states(groups))], np.int64)
 
 
 class Columnar(Builtin[_States]):

@@ -57,6 +57,9 @@ class _Collected(States):
         ordered = values.take(np.lexsort((places[:, 1], places[:, 0], owners))).to_list()
         return Column.of([ordered[a:b] for a, b in pairwise([0, *np.cumsum(sizes).tolist()])])
 
+    def least_bytes(self, groups: Ints) -> Ints:
+        return len("0,") * self._lists[groups, 1]
+
     def dump(self, groups: Ints) -> Any:
         sizes, values, places = self._gather(groups)
         return [sizes, values.dump(), places]

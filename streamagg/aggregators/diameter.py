@@ -29,6 +29,9 @@ class Diameter(Hull):
         ends = _diameter.farthest(vertices)
         return {"length": _distance(*ends), "ends": ends}
 
+    def least_bytes(self, state: list[Points]) -> int:
+        return 0
+
 
 def _distance(a: list[float], b: list[float]) -> float:
     """The nearest float or, beyond the range of floats, the whole part as an integer."""

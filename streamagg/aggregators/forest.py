@@ -183,6 +183,9 @@ class Forest(Builtin[Graph]):
             "edges": list(map(list, zip(us, vs, weights, strict=True))),
         }
 
+    def least_bytes(self, state: Graph) -> int:
+        return len("[0,1,0],") * len(state.settle())
+
     def dump(self, state: Graph) -> list[Any]:
         """[vertices, ends, weights, partitions, offsets], the last four with a row for each edge.
 

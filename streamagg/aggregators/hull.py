@@ -57,6 +57,9 @@ class Hull(Builtin[list[Points]]):
     def result(self, state: list[Points]) -> Any:
         return self.dump(state).tolist()
 
+    def least_bytes(self, state: list[Points]) -> int:
+        return len("[0.0,0.0],") * len(self.dump(state))
+
     def dump(self, state: list[Points]) -> NDArray[np.float64]:
         """The vertices in the result's order, as an array of float64 with the shape (n, 2)."""
         polygon = state[0].copy() if len(state) == 1 else _wrap(_NO_POINTS, *state)

@@ -31,6 +31,10 @@ class States(ABC):
     @abstractmethod
     def results(self, groups: Ints) -> Column: ...
 
+    def least_bytes(self, groups: Ints) -> Ints:
+        """No more than what each result takes as JSON. It spares making one that is too large."""
+        return np.zeros(len(groups), np.int64)
+
     @abstractmethod
     def dump(self, groups: Ints) -> Any:
         """Some of the states, as plain data and arrays."""

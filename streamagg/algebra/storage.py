@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from streamagg.errors import StreamaggError
 
 _ARRAY_KINDS = "biufcmMSU"
+_FEW = 256  # integers, which are not worth narrowing
 
 
 class _Extension(NamedTuple):
@@ -28,14 +29,23 @@ class _Extension(NamedTuple):
 def _array_parts(array: NDArray[Any]) -> list[Any]:
     if array.dtype.kind not in _ARRAY_KINDS:
         raise _unstorable(f"NumPy array of {array.dtype}")
-    return [array.dtype.str, list(array.shape), np.ravel(array).view(np.uint8).data]
+    cells = np.ravel(array).astype(_narrowest(array), copy=False)
+    return [array.dtype.str, list(array.shape), cells.dtype.str, cells.view(np.uint8).data]
+
+
+def _narrowest(array: NDArray[Any]) -> np.dtype[Any]:
+    """Most counts and lengths need one or two of their eight bytes."""
+    if array.dtype != np.int64 or array.size < _FEW:
+        return array.dtype
+    return np.min_scalar_type(min(int(array.min()), -1 - int(array.max())))
 
 
 def _array(parts: list[Any]) -> NDArray[Any]:
-    dtype, shape, data = parts
-    if np.dtype(dtype).kind not in _ARRAY_KINDS:
-        raise ValueError(f"an array of {dtype} is never stored")
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+    dtype, shape, stored_as, data = parts
+    narrowed = np.dtype(dtype) == np.int64 and np.dtype(stored_as).kind == "i"
+    if np.dtype(dtype).kind not in _ARRAY_KINDS or not (narrowed or stored_as == dtype):
+        raise ValueError(f"an array of {dtype} is never stored as {stored_as}")
+    return np.frombuffer(data, stored_as).reshape(shape).astype(dtype)
 
 
 def _arrow_parts(value: Any) -> list[Any]:

@@ -95,8 +95,8 @@ def compact(column):
     return cells_array, heap_array
 
 
-def is_sound(column):
-    """Whether the column is compact, and holds what its kinds say."""
+def restore_spans(column):
+    """In place, turn lengths into spans. False unless the column holds what its kinds say."""
     cdef Cells values = view(column)
     cdef Py_ssize_t row, used = 0, heap_size = len(column.heap)
     cdef const uint8_t* p
@@ -104,8 +104,9 @@ def is_sound(column):
         if values.kinds[row] < BIG:
             continue
         p = values.heap + used
-        if values.kinds[row] > BYTES or values.cells[row] >> LENGTH_BITS != used:
+        if values.kinds[row] > BYTES or values.cells[row] >> LENGTH_BITS:
             return False
+        values.cells[row] = span(used, values.cells[row])
         used += length_at(&values, row)
         if used > heap_size or values.kinds[row] == TEXT and not is_utf8(p, values.heap + used):
             return False

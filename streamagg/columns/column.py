@@ -99,15 +99,18 @@ class Column:
         return floats
 
     def dump(self) -> list[NDArray[Any]]:
-        column = self.compact()
-        return [column.kinds, column.cells, column.heap]
+        """The kinds, the cells and a compact heap. Spans follow each other, so only lengths go."""
+        cells, heap = _values.compact(self)
+        np.bitwise_and(cells, LONGEST_VALUE, out=cells, where=self.kinds >= BIG)
+        return [self.kinds, cells, heap]
 
     @classmethod
     def load(cls, stored: Any, size: int | None = None) -> Self:
         """The reverse of `dump`. Kernels trust a column, so nothing stored is taken on trust."""
         kinds, cells, heap = stored
         kinds = expect(kinds, np.uint8, size)
-        column = cls(kinds, expect(cells, np.int64, len(kinds)), expect(heap, np.uint8, None))
-        if not _values.is_sound(column):
+        cells = expect(cells, np.int64, len(kinds)).copy()
+        column = cls(kinds, cells, expect(heap, np.uint8, None))
+        if not _values.restore_spans(column):
             raise ValueError("a stored column is damaged")
         return column

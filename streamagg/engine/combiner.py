@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from streamagg.columns.arrays import Ints, grown
-from streamagg.columns.column import Column
 from streamagg.engine import chunks
 from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
@@ -28,7 +27,7 @@ LEAST_BETWEEN_CHECKPOINTS = 1 << 20  # bytes of partials
 
 class _StoredTable(NamedTuple):
     frontiers: dict[int, Frontier]
-    state: bytes
+    pieces: list[bytes]
 
 
 class _Checkpoint(msgspec.Struct):
@@ -45,14 +44,22 @@ class _Merged:
         self.reader = Reader(self.state)
         self.frontiers = {partition: Frontier(offset) for partition, offset in starts.items()}
         self.changed = np.ones(len(self.state), bool)
+        self.stored_bytes = 0  # at the last checkpoint, which is the only measure of an object
 
     def comb(self, stored: StoredState) -> None:
         groups = self.state.comb(stored)
         self.changed = grown(self.changed, len(self.state))
         self.changed[groups] = True
 
-    def dump(self) -> bytes:
-        return self.state.dump(np.arange(len(self.state)))
+    def store(self) -> _StoredTable:
+        pieces = list(self.state.pieces())
+        self.stored_bytes = sum(map(len, pieces))
+        return _StoredTable(self.frontiers, pieces)
+
+    def restore(self, stored: _StoredTable) -> None:
+        self.frontiers, self.stored_bytes = stored.frontiers, sum(map(len, stored.pieces))
+        for piece in stored.pieces:
+            self.comb(StoredState.load(self.state.table, piece))
 
 
 class Combiner:
@@ -112,9 +119,7 @@ class Combiner:
 
     def checkpoint(self) -> bytes:
         """Everything that this shard is at its place."""
-        tables = {
-            id: _StoredTable(merged.frontiers, merged.dump()) for id, merged in self._tables.items()
-        }
+        tables = {id: merged.store() for id, merged in self._tables.items()}
         data = pack(_Checkpoint(self.place, tables, self._chunks))
         self._checkpoint_bytes, self._bytes_since_checkpoint = len(data), 0
         return data
@@ -123,9 +128,7 @@ class Combiner:
         try:
             checkpoint = unpack(data, _Checkpoint)
             for id in self._tables.keys() & checkpoint.tables.keys():
-                merged = self._tables[id]
-                merged.frontiers, state = checkpoint.tables.pop(id)
-                merged.comb(StoredState.load(merged.state.table, state))
+                self._tables[id].restore(checkpoint.tables.pop(id))
         except Exception as error:
             raise StreamaggError(
                 f"the checkpoint of shard {self.shard} does not load: {error!r}. If an "
@@ -157,11 +160,11 @@ class Combiner:
             position=position,
             rows=merged.reader.read(wanted) if isinstance(wanted, Query) else [],
             row_count=len(state),
-            state_bytes=state.nbytes,
+            state_bytes=max(state.nbytes, merged.stored_bytes),
             rejected=state.rejected,
             rejects=state.rejects,
             missing=state.missing,
-            state=merged.dump() if wanted == "snapshot" else b"",
+            state=state.dump(np.arange(len(state))) if wanted == "snapshot" else b"",
         )
 
     def take_changes(self, name: str, *, everything: bool = False) -> Ints:
@@ -171,5 +174,6 @@ class Combiner:
         merged.changed[groups] = False
         return groups
 
-    def rows(self, name: str, groups: Ints) -> dict[str, Column]:
-        return self._named(name).state.rows(groups)
+    def state(self, name: str) -> TableState:
+        """To read from."""
+        return self._named(name).state

@@ -1,8 +1,8 @@
 """What processors and combiners tell each other. All of it is stored in Kafka."""
 
+import zlib
 from typing import Any, NamedTuple, TypeVar
 
-import cramjam
 import msgspec
 
 from streamagg.formats.records import Records
@@ -44,13 +44,17 @@ class Report(msgspec.Struct, frozen=True, tag="report"):
 
 
 def pack(message: Any) -> bytes:
-    """MessagePack in an LZ4 frame, which has a checksum."""
-    return bytes(cramjam.lz4.compress(msgspec.msgpack.encode(message), level=1))
+    """MessagePack, then its CRC-32. Stored arrays are narrow, so compressing gains little."""
+    data = msgspec.msgpack.encode(message)
+    return data + zlib.crc32(data).to_bytes(4)
 
 
 def unpack(data: bytes, type: type[_Message]) -> _Message:
     """Raises ValueError if the data is not such a message."""
+    message = memoryview(data)[:-4]
+    if zlib.crc32(message).to_bytes(4) != data[-4:]:
+        raise ValueError("it fails its CRC check")
     try:
-        return msgspec.msgpack.decode(memoryview(cramjam.lz4.decompress(data)), type=type)
-    except (cramjam.DecompressionError, RecursionError) as error:
+        return msgspec.msgpack.decode(message, type=type)
+    except RecursionError as error:
         raise ValueError(str(error)) from None

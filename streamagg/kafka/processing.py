@@ -26,8 +26,10 @@ from streamagg.kafka.suspicion import Suspicion
 
 # Partials go often when caught up, for fresh answers, and seldom when behind, for throughput.
 _SHORTEST_PAUSE = 0.01
-_PAUSE_WHEN_BEHIND = 1.0
 _PAUSE_FOR_COST = 4  # times what the last partials took to cut and send
+_PAUSE_WHEN_BEHIND = 1.0
+_PAUSE_FOR_COST_BEHIND = 20
+_LONGEST_PAUSE = 5.0
 
 
 class Processing:
@@ -100,10 +102,11 @@ class Processing:
                 break
 
     def _until_flush(self) -> float:
-        pause = max(
-            _SHORTEST_PAUSE, _PAUSE_FOR_COST * self._flush_cost, _PAUSE_WHEN_BEHIND * self._behind
-        )
-        return self._flushed_at + pause - time.monotonic()
+        if self._behind:
+            pause = max(_PAUSE_WHEN_BEHIND, _PAUSE_FOR_COST_BEHIND * self._flush_cost)
+        else:
+            pause = max(_SHORTEST_PAUSE, _PAUSE_FOR_COST * self._flush_cost)
+        return self._flushed_at + min(pause, _LONGEST_PAUSE) - time.monotonic()
 
     def _fold(self, fetched: list[Fetched], letter_limit: int) -> list[Messages]:
         letters = []
@@ -124,7 +127,7 @@ class Processing:
         started = time.monotonic()
         await asyncio.gather(*map(self._send, await self._lane(self._processor.flush)))
         self._flushed_at = time.monotonic()
-        self._flush_cost = min(self._flushed_at - started, 1.0)
+        self._flush_cost = self._flushed_at - started
 
     async def _send(self, send: Send) -> None:
         """A chunk that is logged twice does no harm, so each is sent until it is acknowledged."""

@@ -60,25 +60,25 @@ class Emitter:
         self._end = end
 
     def _encode(self, groups: Ints, limit: int) -> list[tuple[int, bytes]]:
-        started, name, size = time.thread_time(), self._table.name, len(groups)
-        columns = self._combiner.rows(name, groups)
-        keys = {column: columns[column] for column in self._table.by}
-        position = {"position": repeated(str(self._combiner.position(name)), size)}
-        messages = Messages(
-            json_arrays([*keys.values()], size), json_objects(columns, size), position
-        )
-        if len(large := messages.too_large(limit)):
-            stubs = {column: values.take(large) for column, values in keys.items()}
-            stubs["too_large"] = Column.of([True] * len(large))
-            values = messages.values.compact().replace(
-                large, json_objects(stubs, len(large)).compact()
-            )
-            messages = Messages(messages.keys, values, position)
-        if len(large := messages.too_large(limit)):
-            warn_seldom(
-                self._topic, f"a key is too large for {self._topic!r}, so its row is left out"
-            )
-            messages = messages.take(np.delete(np.arange(size), large))
-        batches = [(len(batch), batch.encode()) for batch in messages.batches(limit)]
+        started, state = time.thread_time(), self._combiner.state(self._table.name)
+        large = state.least_bytes(groups) > limit
+        tried = np.flatnonzero(~large)
+        rows = self._messages(state.rows(groups[tried]), len(tried))
+        large[tried[rows.too_large(limit)]] = True
+        parts = [rows]
+        if size := int(large.sum()):
+            marks = {"too_large": Column.of([True] * size)}
+            stubs = self._messages(state.keys(groups[large]) | marks, size)
+            if len(left_out := stubs.too_large(limit)):
+                warn_seldom(
+                    self._topic, f"a key is too large for {self._topic!r}, so its row is left out"
+                )
+            parts = [rows.take(~large[tried]), stubs.take(np.delete(np.arange(size), left_out))]
+        batches = [(len(batch), batch.encode()) for part in parts for batch in part.batches(limit)]
         self._cost += time.thread_time() - started
         return batches
+
+    def _messages(self, columns: dict[str, Column], size: int) -> Messages:
+        keys = json_arrays([columns[column] for column in self._table.by], size)
+        position = repeated(str(self._combiner.position(self._table.name)), size)
+        return Messages(keys, json_objects(columns, size), {"position": position})

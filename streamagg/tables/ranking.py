@@ -33,7 +33,7 @@ def top(state: TableState, column: str, n: int) -> Ints:
 def _values(state: TableState, column: str, groups: Ints) -> Column:
     if column in state.states:
         return state.states[column].results(groups)
-    return state.rows(groups)[column]
+    return state.keys(groups)[column]
 
 
 def _beaten(values: Column, keys: Column, value: Column, key: Column) -> NDArray[np.bool_]:

@@ -1,6 +1,6 @@
 """The state of a table: its keys, each key's states, and the records that it left out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -14,6 +14,7 @@ from streamagg.columns.column import Column
 from streamagg.tables.table import Table
 
 EXAMPLES = 5
+_PIECE_ROWS = 1 << 16
 
 
 class Reject(NamedTuple):
@@ -62,11 +63,18 @@ class TableState:
         self.missing += other.missing
         return groups
 
+    def keys(self, groups: Ints) -> dict[str, Column]:
+        keys = _keys.decode(self.index.keys.take(groups), len(self.table.by))
+        return dict(zip(self.table.by, keys, strict=True))
+
     def rows(self, groups: Ints) -> dict[str, Column]:
         """The key columns, then the results."""
-        keys = _keys.decode(self.index.keys.take(groups), len(self.table.by))
-        results = [states.results(groups) for states in self.states.values()]
-        return dict(zip(self.table.columns, keys + results, strict=True))
+        return self.keys(groups) | {c: states.results(groups) for c, states in self.states.items()}
+
+    def least_bytes(self, groups: Ints) -> Ints:
+        """No more than what each row takes as JSON."""
+        sizes = (states.least_bytes(groups) for states in self.states.values())
+        return sum(sizes, np.zeros(len(groups), np.int64))
 
     def split(self, shards: int) -> list[Ints]:
         """The groups of each shard."""
@@ -75,15 +83,21 @@ class TableState:
         owners = shards_of(self.index.keys, shards)
         return [np.flatnonzero(owners == shard) for shard in range(shards)]
 
-    def dump(self, groups: Ints) -> bytes:
+    def pieces(self) -> Iterator[bytes]:
+        """Dumps that merge into the whole state, so that it is never copied whole."""
+        for start in range(0, max(len(self), 1), _PIECE_ROWS):
+            rows = np.arange(start, min(start + _PIECE_ROWS, len(self)))
+            yield self.dump(rows, counts=not start)
+
+    def dump(self, groups: Ints, *, counts: bool = True) -> bytes:
         """Some of the rows. The counts go with any rows, so that every shard knows them."""
         return storage.to_bytes(
             {
                 "keys": self.index.keys.take(groups).dump(),
                 "states": [states.dump(groups) for states in self.states.values()],
-                "rejected": self.rejected,
-                "rejects": [list(reject) for reject in self.rejects],
-                "missing": self.missing,
+                "rejected": self.rejected if counts else 0,
+                "rejects": [list(reject) for reject in self.rejects if counts],
+                "missing": self.missing if counts else 0,
             }
         )
 

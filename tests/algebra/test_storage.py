@@ -72,6 +72,13 @@ def test_arrays_come_back_writable(array):
     assert back.flags.writeable
 
 
+@pytest.mark.parametrize("bits", [7, 15, 31, 62])
+def test_integers_at_the_edge_of_a_narrower_type(bits):
+    for edge in 2**bits - 1, 2**bits, -(2**bits), -(2**bits) - 1:
+        for array in np.full(300, edge), np.array([0] * 300 + [edge]):
+            assert (stored(array).dtype, stored(array).tolist()) == (np.int64, array.tolist())
+
+
 @pytest.mark.parametrize(
     "value",
     [
@@ -91,7 +98,7 @@ def test_what_would_come_back_changed_is_refused(value):
 
 @pytest.mark.parametrize(
     "extension",
-    [msgpack.Ext(99, b""), msgpack.Ext(1, msgpack.encode(["|O", [1], b"\x01" * 8]))],
+    [msgpack.Ext(99, b""), msgpack.Ext(1, msgpack.encode(["|O", [1], "|O", b"\x01" * 8]))],
     ids=["unknown", "array of pointers"],
 )
 def test_reading_builds_only_known_types(extension):
@@ -102,7 +109,8 @@ def test_reading_builds_only_known_types(extension):
 @pytest.mark.parametrize(
     ("value", "code", "parts"),
     [
-        (np.array([1], "<i2"), 1, ["<i2", [1], b"\x01\x00"]),
+        (np.array([1], "<i2"), 1, ["<i2", [1], "<i2", b"\x01\x00"]),
+        (np.full((150, 2), -2), 1, ["<i8", [150, 2], "|i1", b"\xfe" * 300]),
         (2**64, 3, "0x10000000000000000"),
         ((1,), 4, [1]),
         ({1}, 5, [1]),

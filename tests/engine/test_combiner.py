@@ -1,10 +1,13 @@
+import json
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import engine_of
 
-from streamagg import Position, StreamaggError, Topic, UsageError
+from streamagg import Answer, Position, StreamaggError, Topic, UsageError
 from streamagg.columns.column import Column
 from streamagg.engine import chunks
 from streamagg.engine.checkpoints import Furthest
@@ -51,6 +54,26 @@ def test_a_checkpoint_keeps_unfinished_chunks():
     combiner = Combiner(JOB, 0)
     assert receive(combiner, most) == (0, 0)
     assert receive(Combiner(JOB, 0, combiner.checkpoint()), [last]) == (3, 3)
+
+
+def test_a_checkpoint_in_several_pieces_keeps_every_row_and_counts_rejects_once():
+    topic = Topic("t")
+    topic.table("keys", by="k", select="n=count()")
+    engine = engine_of(topic, [{"k": k} for k in range(140_000)] + [{"k": []}])
+    engine.combiners[0] = Combiner(engine.job, 0, engine.combiners[0].checkpoint())
+    answer = Answer.of_pages(engine.pages("keys"))
+    assert answer.rows == [{"k": k, "n": 1} for k in range(140_000)]
+    assert (answer.rejected, len(answer.rejects)) == (1, 1)
+
+
+@pytest.mark.parametrize("select", ["collect(x)", "hull(x, y)", "diameter(x, y)", "msf(x, y, x)"])
+@given(points=st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), max_size=30))
+def test_no_row_is_smaller_than_its_least_size(select, points):
+    topic = Topic("t")
+    topic.table("t", select={"v": select})
+    engine = engine_of(topic, [{"x": x, "y": y} for x, y in points])
+    (least,) = engine.combiners[0].state("t").least_bytes(np.arange(1))
+    assert least <= len(json.dumps(engine.read("t", Query()).row["v"], separators=",:"))
 
 
 def test_abandoned_chunks_are_given_up():

@@ -123,8 +123,11 @@ def test_the_results_topic_ends_equal_to_the_table(kafka, topic):
     )
     results = f"streamagg.{topic}.result"
     kafka.send(topic, [{"k": "big", "v": "x" * 600_000}] * 2 + [{"k": 1, "v": 1}, {"v": 2}])
-    position = worker.table().position
+    many = b'{"k": "many", "v": 0}\n' * 530_000  # known to be too large before it is made
+    kafka.run("produce", topic, "-", input=many.decode())
+    position = worker.table("result", 1).position
     expected = {
+        ("many",): {"k": "many", "too_large": True},
         ("big",): {"k": "big", "too_large": True},
         (1,): {"k": 1, "v": [1]},
         (None,): {"k": None, "v": [2]},
