@@ -1,23 +1,20 @@
 """Running blocks of a log through the local engine."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streamagg.ahead import map_ahead
 from streamagg.columns.fields import METADATA, Field
+from streamagg.engine.dealing import Dealer
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.topic import Topic
-from streamagg.errors import StreamaggError, UsageError
+from streamagg.errors import UsageError
 from streamagg.formats.files import Block
 from streamagg.formats.format import Decoded
 from streamagg.formats.rejections import Rejections
 from streamagg.tables.folding import anticipate
-
-MOST_PARTITIONS = 10_000
 
 
 class _Part(NamedTuple):
@@ -27,16 +24,10 @@ class _Part(NamedTuple):
 
 
 class Replay:
-    """Deals the records of files to partitions in turn. A dump's records keep their own places."""
-
     def __init__(self, topic: Topic, partitions: int = 1) -> None:
-        if not 1 <= partitions <= MOST_PARTITIONS:
-            raise UsageError(f"partitions must be from 1 to {MOST_PARTITIONS:,}, not {partitions}")
+        self._dealer = Dealer(partitions)
         self.engine = LocalEngine(topic, partitions)
         self.rejections = Rejections()
-        self._partitions = partitions
-        self._dealt = 0
-        self._ends: Counter[int] = Counter()  # of what has been dealt to each partition
         self._fields_seen: set[Field] = set(METADATA)
 
     def add(self, blocks: Iterable[Block]) -> None:
@@ -70,28 +61,7 @@ class Replay:
 
     def _deal(self, block: Block) -> Iterator[tuple[int, Block]]:
         self._check_fields(block)
-        if block.partition is not None:
-            self._check_order(block, self._ends[block.partition])
-            self._ends[block.partition] = int(block.records.offsets[-1]) + 1
-            yield block.partition, block
-            return
-        for first in range(min(self._partitions, len(block.records))):
-            partition = (self._dealt + first) % self._partitions
-            part, start = block.take(slice(first, None, self._partitions)), self._ends[partition]
-            self._ends[partition] += len(part.records)
-            offsets = np.arange(start, self._ends[partition])
-            yield partition, part._replace(records=replace(part.records, offsets=offsets))
-        self._dealt += len(block.records)
-
-    @staticmethod
-    def _check_order(block: Block, start: int) -> None:
-        steps = np.diff(block.records.offsets, prepend=start - 1)
-        if (steps <= 0).any():
-            row = int(np.argmax(steps <= 0))
-            raise StreamaggError(
-                f"{block.file}:{block.lines[row]}: partition {block.partition} is already past "
-                f"offset {block.records.offsets[row]}; give dumps in order, and each only once"
-            )
+        return self._dealer.deal(block)
 
     def fields_never_seen(self) -> list[Field]:
         """The fields that tables read and no record had, which are probably misspelt."""
