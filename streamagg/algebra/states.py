@@ -64,7 +64,7 @@ class ObjectStates(States, Generic[State]):
         for group, piece in _collect(groups, batch):
             stack = self._stacks[group]
             pieces, state = stack.pop() if stack else (1, self._aggregator.zero())
-            stack.append((pieces, _returned(self._aggregator.seq(state, piece), state, "seq")))
+            stack.append((pieces, returned(self._aggregator.seq(state, piece), state, "seq")))
 
     def comb(self, groups: Ints, other: Self) -> None:
         """The other's states become ours, so it must not be used again."""
@@ -78,7 +78,7 @@ class ObjectStates(States, Generic[State]):
 
     def _merge_top(self, stack: list[tuple[int, State]]) -> None:
         (m, a), (n, b) = stack[-2:]
-        stack[-2:] = [(m + n, _returned(self._aggregator.comb(a, b), a, "comb"))]
+        stack[-2:] = [(m + n, returned(self._aggregator.comb(a, b), a, "comb"))]
 
     def _states(self, groups: Ints) -> list[State]:
         stacks = [self._stacks[group] for group in groups.tolist()]
@@ -107,7 +107,7 @@ class ObjectStates(States, Generic[State]):
         return 400 * len(self._stacks)
 
 
-def _returned(new: State, old: State, function: str) -> State:
+def returned(new: State, old: State, function: str) -> State:
     if new is None and isinstance(old, list | dict | set):
         raise TypeError(f"{function} returned None; it must return the state")
     return new
