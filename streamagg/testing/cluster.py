@@ -12,7 +12,7 @@ from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.formats.format import Format
-from streamagg.tables.query import PAGE_ROWS, Query
+from streamagg.tables.query import PAGE_ROWS, Query, Row
 from streamagg.testing.partitions import InputPartition, Partition
 from streamagg.testing.worker import Worker
 
@@ -125,6 +125,13 @@ class Cluster:
                 return
         raise AssertionError("the tables did not reach the end of the input")
 
+    def checkpoint(self) -> None:
+        self.checkpointing = True
+        try:
+            self.turn()
+        finally:
+            self.checkpointing = False
+
     # Reading
 
     def live(self) -> Mapping[int, Combiner]:
@@ -142,3 +149,13 @@ class Cluster:
             query = Query(limit=PAGE_ROWS, after=pages[-1].next if pages else None)
             pages.append(combine(table, query, {s: live[s].read(name, query) for s in shards}))
         return Answer.of_pages(pages)
+
+    def changes(self, name: str) -> list[Row]:
+        """The rows to emit: those changed since the last call, and all of a restored shard."""
+        rows: list[Row] = []
+        for combiner in self.live().values():
+            if name in combiner.positions():
+                columns = combiner.rows(name, combiner.take_changes(name))
+                values = zip(*(column.to_list() for column in columns.values()), strict=True)
+                rows += (dict(zip(columns, row, strict=True)) for row in values)
+        return rows
