@@ -1,19 +1,50 @@
 """The manual's `python` examples run. Those marked `py` need a live worker."""
 
 import re
-from pathlib import Path
+import subprocess
+import sys
 
 import pytest
+from manual import ROOT, blocks, write_examples
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CODE = {page: "\n".join(blocks(page, "python")) for page in PAGES}
+WITH_TESTS = [page for page in PAGES if "def test_" in CODE[page]]
+TUTORIAL, TESTING = ROOT / "docs/tutorial.md", ROOT / "docs/testing.md"
+
+
+def run_pytest(folder):
+    command = [sys.executable, "-m", "pytest", "-qs"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+    "page", [p for p in PAGES if CODE[p] and p not in WITH_TESTS], ids=lambda page: page.name
 )
 def test_the_examples_run(page):
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page.read_text())), {})
+    exec(CODE[page], {})
+
+
+@pytest.mark.parametrize("page", WITH_TESTS, ids=lambda page: page.name)
+def test_the_examples_pass_under_pytest(page, tmp_path):
+    write_examples(page, tmp_path)
+    report = run_pytest(tmp_path)
+    assert f"\n{CODE[page].count('def test_')} passed" in report, report
+    if page == TESTING:
+        assert blocks(page, "text")[0] in report
+
+
+def test_the_tutorials_suggested_mistake_is_caught(tmp_path):
+    right, wrong = re.search(r"change `(.*?)` to `(.*?)`", TUTORIAL.read_text()).groups()
+    write_examples(TUTORIAL, tmp_path)
+    job = tmp_path / "calls.py"
+    job.write_text(job.read_text().replace(right, wrong))
+    assert "SlowestThree() is not lawful" in run_pytest(tmp_path)
+
+
+def test_the_tutorial_takes_under_forty_lines_of_code():
+    code = CODE[TUTORIAL] + "".join(blocks(TUTORIAL, "sh"))
+    assert 0 < len([line for line in code.splitlines() if line.strip()]) < 40
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
