@@ -1,7 +1,7 @@
 """A job's topics and workers in memory. Every choice and every fault comes from one seed."""
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from streamagg.engine import chunks
 from streamagg.engine.answer import Answer, combine
@@ -11,7 +11,6 @@ from streamagg.engine.messages import Report, Slice
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UnavailableError
-from streamagg.formats.format import Format
 from streamagg.tables.query import PAGE_ROWS, Query, Row
 from streamagg.testing.partitions import InputPartition, Partition
 from streamagg.testing.worker import Worker
@@ -42,11 +41,11 @@ class Cluster:
     def unlucky(self, chance: float) -> bool:
         return self.faulty and self.random.random() < chance
 
-    def fetch(self, partition: int, offset: int) -> Iterable[tuple[Slice, Format | None]]:
+    def fetch(self, partition: int, offset: int) -> Slice | None:
         log = self.input[partition]
         backlog = log.backlog(offset)
         size = self.random.randint(1, max(_SMALL_FETCH, backlog // 8))
-        return log.read(offset, size, overlap=self.random.randint(0, 2)) if backlog else ()
+        return log.read(offset, size, overlap=self.random.randint(0, 2)) if backlog else None
 
     # What workers tell of their shards
 

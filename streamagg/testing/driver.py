@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from streamagg.columns import _keys
-from streamagg.columns._index import sort_order
+from streamagg.columns._sorting import sort_order
 from streamagg.columns.column import Column
 from streamagg.columns.fields import parse_field
 from streamagg.engine.answer import Answer

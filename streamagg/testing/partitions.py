@@ -1,7 +1,6 @@
 """Kafka's partitions, in memory."""
 
 import bisect
-import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,8 +8,6 @@ import numpy as np
 
 from streamagg.columns.column import Column
 from streamagg.engine.messages import Frontier, Slice
-from streamagg.formats.files import Block
-from streamagg.formats.format import Format
 from streamagg.formats.records import Records
 
 
@@ -40,13 +37,11 @@ class Record(NamedTuple):
     value: bytes | None
     key: bytes | None = None
     timestamp: int = -1
-    format: Format | None = None  # if not the topic's, as a file's may be
 
 
-def records_of(block: Block) -> Iterator[Record]:
-    records = block.records
-    columns = records.offsets.tolist(), records.values.to_list(), records.keys.to_list()
-    return map(Record, *columns, records.timestamps.tolist(), itertools.repeat(block.format))
+def one_by_one(records: Records) -> Iterator[Record]:
+    columns = records.values.to_list(), records.keys.to_list(), records.timestamps.tolist()
+    return map(Record, records.offsets.tolist(), *columns)
 
 
 class InputPartition:
@@ -66,17 +61,12 @@ class InputPartition:
     def backlog(self, offset: int) -> int:
         return len(self._offsets) - bisect.bisect_left(self._offsets, offset)
 
-    def read(self, offset: int, size: int, overlap: int) -> Iterator[tuple[Slice, Format | None]]:
+    def read(self, offset: int, size: int, overlap: int) -> Slice:
         """Up to `size` entries from an offset, and `overlap` before it, as a batch may have."""
         first = bisect.bisect_left(self._offsets, offset)
         rows = slice(max(0, first - overlap), first + size)
-        offsets, records = self._offsets[rows], filter(None, self._records[rows])
-        start = min(offset, offsets[0])
-        runs = [(f, list(run)) for f, run in itertools.groupby(records, lambda r: r.format)]
-        ends = [run[0].offset for _, run in runs[1:]] + [offsets[-1] + 1]
-        for (format, run), end in zip(runs or [(None, [])], ends, strict=True):
-            yield Slice(start, Frontier(end), _columns(run)), format
-            start = end
+        offsets, records = self._offsets[rows], [*filter(None, self._records[rows])]
+        return Slice(min(offset, offsets[0]), Frontier(offsets[-1] + 1), _columns(records))
 
 
 def _columns(records: list[Record]) -> Records:

@@ -78,7 +78,7 @@ def tables_of(run: Replay) -> Tables:
 
 
 def _below(position: Position, blocks: Iterable[Block], dealer: Dealer) -> Iterator[Block]:
-    for part in (part for block in blocks for part in dealer.deal(block)):
-        assert part.partition is not None
-        if (wanted := part.records.offsets < position.get(part.partition, 0)).any():
-            yield part.take(wanted)
+    for block in blocks:
+        for partition, part in dealer.deal(block):
+            if (wanted := part.records.offsets < position.get(partition, 0)).any():
+                yield part.take(wanted)._replace(partition=partition)

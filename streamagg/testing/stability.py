@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from streamagg.algebra.terms import abridged, agree
 from streamagg.engine.answer import Answer
@@ -10,9 +10,11 @@ from streamagg.engine.dealing import Dealer
 from streamagg.engine.replay import Replay
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UsageError
+from streamagg.formats.files import Block
+from streamagg.formats.format import Format
 from streamagg.tables.table import Table
 from streamagg.testing.cluster import Cluster
-from streamagg.testing.partitions import Record, records_of
+from streamagg.testing.partitions import Record, one_by_one
 from streamagg.testing.replaying import Log, Tables, read, tables_of
 
 _EVENTS = 120  # in a run, before the faults stop
@@ -30,19 +32,13 @@ def assert_replay_stable(
     __tracebackhide__ = True
     if runs < 1:
         raise UsageError(f"runs must be at least 1, not {runs}")
-    plain, dealer = Replay(topic, partitions), Dealer(partitions)
-    records: list[list[Record]] = [[] for _ in range(partitions)]
-    for block in read(topic, logs, reading):
-        plain.add([block])
-        for part in dealer.deal(block):
-            assert part.partition is not None
-            records += ([] for _ in range(len(records), part.partition + 1))
-            records[part.partition] += records_of(part)
-    expected = tables_of(plain)
+    blocks, plain = list(read(topic, logs, reading)), Replay(topic, partitions)
+    plain.add(blocks)
+    expected, log = tables_of(plain), _Log.of(topic, blocks, partitions)
     for each in range(seed, seed + runs):
         again = f"To repeat this run alone, pass seed={each}, runs=1"
         try:
-            found = _Run(topic, records, random.Random(each)).tables()
+            found = _Run(topic, log, random.Random(each)).tables()
         except StreamaggError as error:
             raise AssertionError(f"a run under faults failed: {error}.\n{again}.") from error
         for name, table in topic.tables.items():
@@ -55,11 +51,30 @@ def assert_replay_stable(
                 )
 
 
+class _Log(NamedTuple):
+    format: Format
+    partitions: list[list[Record]]
+
+    @staticmethod
+    def of(topic: Topic, blocks: list[Block], partitions: int) -> "_Log":
+        formats = {block.format.describe(): block.format for block in blocks}
+        if len(formats) > 1:
+            listed = " and ".join(formats)
+            raise UsageError(f"a topic has one format, but these logs have {listed}")
+        dealer, records = Dealer(partitions), [list[Record]() for _ in range(partitions)]
+        for block in blocks:
+            for partition, part in dealer.deal(block):
+                records += ([] for _ in range(len(records), partition + 1))
+                records[partition] += one_by_one(part.records)
+        return _Log(next(iter(formats.values()), topic.message_format), records)
+
+
 class _Run(Cluster):
-    def __init__(self, topic: Topic, records: list[list[Record]], choose: random.Random) -> None:
-        super().__init__(topic, len(records), choose.randint(1, 3), choose.randint(1, 3), choose)
-        self._records = records
-        self._arrived = [0] * len(records)
+    def __init__(self, topic: Topic, log: _Log, choose: random.Random) -> None:
+        shards, workers = choose.randint(1, 3), choose.randint(1, 3)
+        super().__init__(topic, len(log.partitions), shards, workers, choose)
+        self.job.format, self._records = log  # a file's format need not be its topic's
+        self._arrived = [0] * len(self._records)
 
     def _arrive(self, partition: int, count: int) -> None:
         start = self._arrived[partition]

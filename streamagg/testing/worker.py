@@ -73,9 +73,8 @@ class Worker:
             for partition, offset in processor.wanted().items():
                 if offset < (earliest := cluster.input[partition].start):
                     processor.skip(partition, earliest, allowed=cluster.allow_missing)
-                    continue
-                for slice, format in cluster.fetch(partition, offset):
-                    processor.feed(partition, slice, format)
+                elif slice := cluster.fetch(partition, offset):
+                    processor.feed(partition, slice)
             if not cluster.unlucky(0.3):
                 for send in processor.flush():
                     log = cluster.partials[send.shard]

@@ -1,5 +1,6 @@
 """Every built-in is lawful, and equals a plain function of its input."""
 
+import math
 import random
 from collections import Counter
 from fractions import Fraction
@@ -7,7 +8,7 @@ from fractions import Fraction
 import networkx
 import pytest
 
-from streamagg import Collect, Count, Fold, Forest, Hull, Majority, Max, Mean, Min, Sum
+from streamagg import Collect, Count, Diameter, Fold, Forest, Hull, Majority, Max, Mean, Min, Sum
 from streamagg.aggregators.count import _Counts
 from streamagg.testing import check_laws
 
@@ -56,6 +57,13 @@ def hull_of(records):
     return hull((record["x"], record["y"]) for record in records)
 
 
+def diameter(records):
+    points = [[record["x"], record["y"]] for record in records]
+    pairs = (sorted([p, q]) for p in points for q in points)
+    square, ends = min((-((p[0] - q[0]) ** 2 + (p[1] - q[1]) ** 2), [p, q]) for p, q in pairs)
+    return {"length": math.sqrt(-square), "ends": ends}
+
+
 def forest(records):
     """Kruskal's, on a stable sort."""
     parts, edges = networkx.utils.UnionFind(), []
@@ -78,6 +86,7 @@ def forest(records):
         (Max("x"), VALUES, lambda records: max(present(records), default=None)),
         (Majority("x"), VOTES, election),
         (Hull("x", "y"), POINTS, hull_of),
+        (Diameter("x", "y"), POINTS, diameter),
         (Forest("u", "v", "w"), EDGES, forest),
     ],
     ids=lambda value: getattr(value, "name", ""),

@@ -78,11 +78,14 @@ def test_the_example_topics_are_stable(module):
     assert_replay_stable(getattr(module, path.stem), log, runs=4)
 
 
-def test_dumps_rejects_and_files_of_two_formats_are_stable(dump, tmp_path):
+def test_dumps_rejects_and_a_file_in_another_format_are_stable(dump, tmp_path):
     (csv := tmp_path / "more.csv").write_text("m,n\n1,2\n3,4\n5,6\n7,8\n")
     assert_replay_stable(events, dump, runs=4)
-    assert_replay_stable(events, iter(LOG), csv, ["{", None, *LOG], runs=4)
+    assert_replay_stable(events, iter(LOG), ["{", None, *LOG], runs=4)
+    assert_replay_stable(events, csv, runs=4)
     assert_replay_stable(events, [], runs=1)
+    with pytest.raises(UsageError, match="a topic has one format"):
+        assert_replay_stable(events, LOG, csv)
 
 
 def test_an_order_that_matters_is_caught_and_its_seed_repeats_it():
