@@ -1,0 +1,120 @@
+"""Checking that a log gives the same tables however the engine meets it."""
+
+import random
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from streamagg.algebra.terms import abridged, agree
+from streamagg.engine.answer import Answer
+from streamagg.engine.dealing import Dealer
+from streamagg.engine.replay import Replay
+from streamagg.engine.topic import Topic
+from streamagg.errors import StreamaggError, UsageError
+from streamagg.formats.files import Block
+from streamagg.formats.format import Format
+from streamagg.tables.table import Table
+from streamagg.testing.cluster import Cluster
+from streamagg.testing.partitions import Record, one_by_one
+from streamagg.testing.replaying import Log, Tables, read, tables_of
+
+_EVENTS = 120  # in a run, before the faults stop
+
+
+def assert_replay_stable(
+    topic: Topic, *logs: Log, partitions: int = 3, seed: int = 0, runs: int = 20, **reading: Any
+) -> None:
+    """Raise AssertionError unless every run on a faulty cluster ends with the tables of `replay`.
+
+    Records keep their partitions and offsets. From `seed` on, each run has its own shards,
+    workers, batches, order of arrival, checkpoints, crashes, stalls, and lost or repeated partials.
+    Results are compared with each aggregator's `agrees`.
+    """
+    __tracebackhide__ = True
+    if runs < 1:
+        raise UsageError(f"runs must be at least 1, not {runs}")
+    blocks, plain = list(read(topic, logs, reading)), Replay(topic, partitions)
+    plain.add(blocks)
+    expected, log = tables_of(plain), _Log.of(topic, blocks, partitions)
+    for each in range(seed, seed + runs):
+        again = f"To repeat this run alone, pass seed={each}, runs=1"
+        try:
+            found = _Run(topic, log, random.Random(each)).tables()
+        except StreamaggError as error:
+            raise AssertionError(f"a run under faults failed: {error}.\n{again}.") from error
+        for name, table in topic.tables.items():
+            for what, replayed, got in _differences(table, expected[name], found[name]):
+                raise AssertionError(
+                    f"table {name!r} depends on how its log is cut and merged.\n"
+                    f"  {what}\n    in a replay:  {abridged(replayed)}\n"
+                    f"    under faults: {abridged(got)}\n"
+                    f"{again}. To find the law that an aggregator breaks, use check_laws."
+                )
+
+
+class _Log(NamedTuple):
+    format: Format
+    partitions: list[list[Record]]
+
+    @staticmethod
+    def of(topic: Topic, blocks: list[Block], partitions: int) -> "_Log":
+        formats = {block.format.describe(): block.format for block in blocks}
+        if len(formats) > 1:
+            listed = " and ".join(formats)
+            raise UsageError(f"a topic has one format, but these logs have {listed}")
+        dealer, records = Dealer(partitions), [list[Record]() for _ in range(partitions)]
+        for block in blocks:
+            for partition, part in dealer.deal(block):
+                records += ([] for _ in range(len(records), partition + 1))
+                records[partition] += one_by_one(part.records)
+        return _Log(next(iter(formats.values()), topic.message_format), records)
+
+
+class _Run(Cluster):
+    def __init__(self, topic: Topic, log: _Log, choose: random.Random) -> None:
+        shards, workers = choose.randint(1, 3), choose.randint(1, 3)
+        super().__init__(topic, len(log.partitions), shards, workers, choose)
+        self.job.format, self._records = log  # a file's format need not be its topic's
+        self._arrived = [0] * len(self._records)
+
+    def _arrive(self, partition: int, count: int) -> None:
+        start = self._arrived[partition]
+        for record in self._records[partition][start : start + count]:
+            self.input[partition].append(record)
+        self._arrived[partition] += count
+
+    def _produce(self) -> None:
+        partition = self.random.randrange(len(self.input))
+        self._arrive(partition, self.random.randint(1, len(self._records[partition]) // 3 + 1))
+
+    def _emit(self) -> None:
+        """So that `result` meets states that have more to merge."""
+        for name in self.job.topic.tables:
+            self.changes(name)
+
+    def tables(self) -> Tables:
+        self.faulty = True
+        faults = [self.crash, self.stall_or_wake, self.deliver_late]
+        events = [self.step, self._produce, self._emit, *faults]
+        for event in self.random.choices(events, [100, 15, 4, 2, 4, 4], k=_EVENTS):
+            event()
+        self.heal()
+        for partition, records in enumerate(self._records):
+            self._arrive(partition, len(records))
+        self.settle()
+        return {name: self.table(name) for name in self.job.topic.tables}
+
+
+def _differences(table: Table, expected: Answer, found: Answer) -> Iterator[tuple[str, Any, Any]]:
+    """What differs, and its value in each."""
+    if expected.rejected != found.rejected:
+        example = (expected.rejects + found.rejects)[0].cause
+        yield f"the count of rejected records ({example})", expected.rejected, found.rejected
+    for row in [*expected, *found]:
+        key = tuple(row[column] for column in table.by)
+        if (key in expected) != (key in found):
+            yield f"whether it has the row {abridged(row)}", key in expected, key in found
+    for row, twin in zip(expected, found, strict=True):
+        for column, aggregator in table.select.items():
+            if not agree(aggregator, row[column], twin[column]):
+                where = ", ".join(f"{name}={row[name]!r}" for name in table.by) or "its only row"
+                yield f"column {column!r} of {where}", row[column], twin[column]
