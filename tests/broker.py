@@ -15,11 +15,8 @@ import time
 from pathlib import Path
 
 KAFKA = "4.4.0"
-ARTIFACTS = [
-    ("org.apache.kafka", "kafka_2.13", KAFKA),
-    ("org.slf4j", "slf4j-api", "2.0.20"),
-    ("org.slf4j", "slf4j-simple", "2.0.20"),
-]
+LOGGING = [("org.slf4j", "slf4j-api", "2.0.20"), ("org.slf4j", "slf4j-simple", "2.0.20")]
+ARTIFACTS = [("org.apache.kafka", "kafka_2.13", KAFKA), *LOGGING]
 CLUSTER_ID = "c3RyZWFtYWdnLXRlc3RzIQ"  # any 16 bytes, in base64
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamagg"
 LIBS = CACHE / f"kafka-{KAFKA}"
@@ -32,14 +29,14 @@ def missing_tools():
     return f"Kafka needs Java 17 and Maven; not found: {', '.join(missing)}" if missing else None
 
 
-def fetch_jars():
-    if LIBS.exists():
+def fetch_jars(artifacts=ARTIFACTS, libs=LIBS):
+    if libs.exists():
         return
     CACHE.mkdir(parents=True, exist_ok=True)
     dependencies = "".join(
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId>"
         f"<version>{version}</version></dependency>"
-        for group, name, version in ARTIFACTS
+        for group, name, version in artifacts
     )
     with tempfile.TemporaryDirectory(dir=CACHE) as folder:
         Path(folder, "pom.xml").write_text(
@@ -49,7 +46,7 @@ def fetch_jars():
         )
         goal = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
         subprocess.run(["mvn", "-q", "-B", goal, "-DoutputDirectory=libs"], cwd=folder, check=True)
-        Path(folder, "libs").rename(LIBS)
+        Path(folder, "libs").rename(libs)
 
 
 def free_port():
