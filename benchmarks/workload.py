@@ -2,9 +2,11 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tests import broker
@@ -15,6 +17,16 @@ PARTITIONS = 8
 JOB = ("--by", "user", "--agg", "n=count()", "--agg", "total=sum(amount)")
 
 
+def spelt(*parts: Any) -> Any:
+    """An Arrow text for each row: the parts end to end. A part is a str or has a value a row."""
+    texts = (part if isinstance(part, str) else pc.cast(part, pa.string()) for part in parts)
+    return pc.binary_join_element_wise(*texts, "")
+
+
+def listed(texts: Any) -> list[bytes]:
+    return list(texts.cast(pa.binary()).to_numpy(zero_copy_only=False).tolist())
+
+
 class Orders:
     """Events of about 50 bytes: `{"user":"u0000042","amount":317,"at":1767225600}`."""
 
@@ -23,7 +35,7 @@ class Orders:
         self.amounts = np.random.default_rng(1).integers(1, 1000, len(users))
 
     @classmethod
-    def skewed(cls, events: int, keys: int = 100_000) -> "Orders":
+    def skewed(cls, events: int, keys: int = 100_000) -> Self:
         """The user of rank r has a share of the events in proportion to 1/r."""
         weights = 1 / np.arange(1, keys + 1)
         return cls(np.random.default_rng(0).choice(keys, events, p=weights / weights.sum()))
@@ -31,21 +43,25 @@ class Orders:
     def __len__(self) -> int:
         return len(self.users)
 
+    def names(self, rows: slice) -> Any:
+        return spelt("u", pc.utf8_lpad(spelt(self.users[rows]), 7, "0"))
+
+    def values(self, rows: slice) -> Any:
+        name, amount = self.names(rows), self.amounts[rows]
+        return spelt('{"user":"', name, '","amount":', amount, ',"at":1767225600}')
+
     def send(self, producer: Any, topic: str) -> None:
         """One event in each message, keyed by its user, so that no engine has to repartition."""
         for start in range(0, len(self), 50_000):
             rows = slice(start, start + 50_000)
-            for user, amount in zip(
-                self.users[rows].tolist(), self.amounts[rows].tolist(), strict=True
-            ):
-                key = b"u%07d" % user
-                producer.produce(
-                    topic, b'{"user":"%b","amount":%d,"at":1767225600}' % (key, amount), key
-                )
+            for value, key in zip(listed(self.values(rows)), listed(self.names(rows)), strict=True):
+                producer.produce(topic, value, key)
             producer.flush()
 
-    def totals(self) -> Totals:
-        counts, sums = np.bincount(self.users), np.bincount(self.users, self.amounts)
+    def totals(self, events: int | None = None) -> Totals:
+        """Of the first so many events, or of all."""
+        users, amounts = self.users[:events], self.amounts[:events]
+        counts, sums = np.bincount(users), np.bincount(users, amounts)
         return {f"u{u:07d}": (int(counts[u]), int(sums[u])) for u in np.flatnonzero(counts)}
 
 

@@ -1,40 +1,63 @@
-"""The peer: a plain Faust app that keeps a count and a sum for each user in a Table.
+"""Faust: an agent that updates a Table, which is in memory and has a changelog.
 
-It has what Faust's docs advise for speed: uvloop, orjson, its C extensions, and no models.
+It has what Faust's docs offer for speed: uvloop, orjson, the C extensions with their opt-in fast
+paths, and plain dicts in place of models. Lines go through a topic of words, as in its word count.
 """
 
-import json
-import sys
-from pathlib import Path
 from typing import Any
 
 import faust
 import uvloop
 
+from benchmarks.peers import task
 
-async def main(broker: str, topic: str, partitions: int, events: int, answer: Path) -> None:
+
+async def main() -> None:
     app = faust.App(
-        f"faust-{topic}", broker=f"kafka://{broker}", topic_partitions=partitions, web_enabled=False
+        task.APP,
+        broker=f"kafka://{task.BROKER}",
+        topic_partitions=task.PARTITIONS,
+        topic_disable_leader=True,
+        web_enabled=False,
+        cython_optimizations=True,
+        producer_linger=0.1,  # with none, a quick broker gets a request for every few updates
+        producer_max_batch_size=200_000,
     )
-    table: Any = app.Table("totals", default=lambda: (0, 0))
+    producer: Any = app.producer
+    producer.buffer.max_messages = 10_000  # by default, the stream stops to flush at 100
+    counting = task.KIND in ("words", "lines")
+    table: Any = app.Table("table", default=int if counting else lambda: (0, 0))
+    source = app.topic(task.TOPIC, key_type=bytes)
 
-    @app.agent(app.topic(topic, key_type=bytes))
-    async def add(orders: faust.StreamT[dict[str, Any]]) -> None:
-        seen = 0
-        async for order in orders:
+    if task.KIND == "lines":
+        source = words = app.topic(f"{task.APP}-words", key_type=bytes, internal=True)
+
+        @app.agent(app.topic(task.TOPIC, value_type=str, value_serializer="raw"))
+        async def split(lines: faust.StreamT[str]) -> None:
+            async for line in lines:
+                task.mark("started")
+                for word in line.split():
+                    await words.send(key=word, value={"word": word})
+
+    @app.agent(source)
+    async def add(events: faust.StreamT[dict[str, Any]]) -> None:
+        seen, nested = 0, task.KIND == "nested"
+        async for event in events:
             if not seen:
-                print("started", flush=True)
-            count, total = table[order["user"]]
-            table[order["user"]] = count + 1, total + order["amount"]
-            if (seen := seen + 1) == events:
-                print("finished", flush=True)
-                answer.write_text(json.dumps(dict(table)))
-                print("saved", flush=True)
+                task.mark("started")
+            if counting:
+                table[event["word"]] += 1
+            else:
+                order = event["order"] if nested else event
+                count, total = table[order["user"]]
+                table[order["user"]] = count + 1, total + order["amount"]
+            if (seen := seen + 1) == task.UPDATES:
+                task.mark("finished")
+                task.save(dict(table))
 
     await app.start()
     await app.wait_until_stopped()
 
 
 if __name__ == "__main__":
-    broker, topic, partitions, events, answer = sys.argv[1:]
-    uvloop.run(main(broker, topic, int(partitions), int(events), Path(answer)))
+    uvloop.run(main())

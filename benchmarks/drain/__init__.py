@@ -1,0 +1,1 @@
+"""The drain benchmark. Its method stands at the top of `__main__.py`."""

@@ -1,0 +1,59 @@
+"""Filling a topic with batches of a set size, so that no run depends on a producer's timing.
+
+aiokafka builds the batches. They go down a bare socket with no acknowledgements, because a client
+would cost more for each request than the broker does.
+"""
+
+import socket
+import struct
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import count, repeat, zip_longest
+
+import numpy as np
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+
+from benchmarks.drain.events import Messages
+from benchmarks.drain.meter import PATIENCE
+from benchmarks.drain.trial import Trial
+from benchmarks.drain.workloads import Workload
+from benchmarks.workload import PARTITIONS, listed
+from tests.harness import eventually
+
+_EVENTS_AT_ONCE = 200_000
+_LZ4 = 3
+# Produce, version 3; no client id or transaction; acks=0; a timeout; one topic.
+_HEADER = struct.pack(">hhihhhii", 0, 3, 0, -1, -1, 0, 60_000, 1)
+
+
+def fill(trial: Trial, workload: Workload, start: int) -> None:
+    """Append the events from `start` on, and wait until the topic holds the trial's number."""
+    kafka, topic = trial.kafka, trial.topic
+    host, port = kafka.address.split(":")
+    with socket.create_connection((host, int(port)), PATIENCE) as broker:
+        for at in range(start, trial.size, _EVENTS_AT_ONCE):
+            messages = trial.events.messages(slice(at, min(at + _EVENTS_AT_ONCE, trial.size)))
+            batches = (_batches(messages, partition, workload) for partition in range(PARTITIONS))
+            broker.sendall(b"".join(_request(topic, each) for each in zip_longest(*batches)))
+        eventually(lambda: sum(end for _, end in kafka.spans(topic).values()) == trial.size)
+
+
+def _batches(messages: Messages, partition: int, workload: Workload) -> Iterator[bytes]:
+    groups = np.arange(len(messages.values)) if messages.groups is None else messages.groups
+    rows = np.flatnonzero(groups % PARTITIONS == partition)
+    values = listed(messages.values.take(rows))
+    keys = [None] * len(rows) if messages.keys is None else listed(messages.keys.take(rows))
+    for start in range(0, len(rows), workload.batch):
+        cut, now = slice(start, start + workload.batch), time.time_ns() // 1_000_000
+        builder = DefaultRecordBatchBuilder(2, _LZ4 * workload.lz4, False, -1, -1, -1, 1 << 30)
+        deque(map(builder.append, count(), repeat(now), keys[cut], values[cut], repeat([])), 0)
+        yield bytes(builder.build())
+
+
+def _request(topic: str, batches: Iterable[bytes | None]) -> bytes:
+    """Kafka takes at most one batch for each partition."""
+    parts = [struct.pack(">ii", p, len(batch)) + batch for p, batch in enumerate(batches) if batch]
+    name = struct.pack(f">h{len(topic)}si", len(topic), topic.encode(), len(parts))
+    request = b"".join([_HEADER, name, *parts])
+    return struct.pack(">i", len(request)) + request

@@ -1,0 +1,76 @@
+"""Results as Markdown."""
+
+import platform
+import re
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+from benchmarks.drain.engines import ENGINES, Engine
+from benchmarks.drain.measuring import Outcomes, Result
+from benchmarks.workload import PARTITIONS
+from tests.broker import KAFKA
+
+OURS = ENGINES["streamagg"]
+_COLUMNS = "Events read", "Per CPU-second", "Per second", "Peak memory", "Start-up CPU"
+
+
+def rounded(number: float) -> str:
+    """To three figures, which is more than the noise allows."""
+    return f"{float(f'{number:.3g}'):,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".")
+
+
+def ratio(outcomes: Outcomes, engine: Engine) -> str:
+    """streamagg's events for each CPU-second, over the engine's."""
+    ours, theirs = outcomes.get(OURS), outcomes.get(engine)
+    if engine is not OURS and isinstance(ours, Result) and isinstance(theirs, Result):
+        return f"{rounded(ours.rate / theirs.rate)}\N{MULTIPLICATION SIGN}"
+    return ""
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["--:"] * (len(header) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
+
+
+def workload(outcomes: Outcomes) -> str:
+    def cells(outcome: Result | str) -> list[str]:
+        if isinstance(outcome, str):
+            return ["failed", *[""] * (len(_COLUMNS) - 1)]
+        events, run = outcome
+        rates = rounded(outcome.rate), rounded(events / run.wall)
+        return [
+            f"{events:,}",
+            *rates,
+            f"{run.peak_bytes / 1e6:,.0f} MB",
+            f"{run.startup_cpu:.1f} s",
+        ]
+
+    rows = ([e.title, *cells(each), ratio(outcomes, e)] for e, each in outcomes.items())
+    return _table(["Engine", *_COLUMNS, "streamagg's ratio"], rows)
+
+
+def summary(results: Mapping[str, Outcomes], engines: Sequence[Engine]) -> str:
+    def cell(outcomes: Outcomes, engine: Engine) -> str:
+        if not isinstance(outcome := outcomes.get(engine), Result):
+            return "failed" if outcome else ""
+        times = ratio(outcomes, engine)
+        return rounded(outcome.rate) + (times and f" ({times})")
+
+    rows = ([name, *(cell(each, e) for e in engines)] for name, each in results.items())
+    return _table(["Workload", *(engine.title for engine in engines)], rows)
+
+
+def setting(engines: Sequence[Engine]) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    java = subprocess.run(["java", "--version"], capture_output=True, text=True, check=True)
+    lines = [
+        f"Machine: {model[1] if model else platform.machine()}, {psutil.cpu_count()} cores, "
+        f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Linux {platform.release()}",
+        f"Python {platform.python_version()}; {java.stdout.splitlines()[0]}",
+        f"Broker: Apache Kafka {KAFKA}, one node, {PARTITIONS} partitions",
+        *(f"{each.title}: {', '.join(each.pins).replace('==', ' ')}" for each in engines),
+    ]
+    return "".join(f"- {line}\n" for line in lines)

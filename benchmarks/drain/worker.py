@@ -1,0 +1,86 @@
+"""Draining a topic with a streamagg worker, as shipped.
+
+Its wall time ends when a query sees the last event. Its CPU time runs on until the results topic
+has the final rows, and those rows are its answer.
+"""
+
+import time
+from contextlib import closing
+
+import confluent_kafka as rdkafka
+import msgspec
+
+from benchmarks.drain.events import Answer, Row
+from benchmarks.drain.meter import PATIENCE, Meter, Run
+from benchmarks.drain.trial import Trial
+from streamagg import Client, Position
+from tests.harness import STREAMAGG, http_get
+
+_QUIET = 1.5  # seconds without a message, after which the rows may be final
+_SILENT = 40  # seconds, longer than any pause between rows, after which they must be
+
+
+def run(trial: Trial, app: str) -> tuple[Run, Answer]:
+    kafka, topic = trial.kafka, trial.topic
+    end = Position({partition: span[1] for partition, span in kafka.spans(topic).items()})
+    flags = "--broker", kafka.address, "--port", 0, "--topic", topic, "--app", app
+    with closing(Meter([*STREAMAGG, "worker", *flags, *trial.events.job])) as meter:
+        meter.start_at("assigned partitions")
+        url = meter.process.says(r"serving at (\S+)")[1]
+        _catch_up(url, end, keyed="--by" in trial.events.job)
+        last = caught_up = meter.read()
+        with closing(_Results(kafka.address, f"{app}.{topic}.result")) as results:
+            offset, checked, changed = 0, -1, time.monotonic()
+            answer: Answer = {}
+            while (quiet := time.monotonic() - changed) < _SILENT:
+                if offset != (offset := results.end()):
+                    last, changed = meter.read(), time.monotonic()
+                elif quiet > _QUIET and checked != (checked := offset):
+                    rows = results.rows(offset)
+                    if rows == [{"too_large": True}]:
+                        if results.position != str(end):
+                            continue
+                        with Client(url) as client:
+                            rows = client.table("result", timeout=PATIENCE).rows
+                    if (answer := trial.events.answer_in(rows)) == trial.answer:
+                        break
+                time.sleep(0.01)
+        return last._replace(wall=caught_up.wall), answer
+
+
+def _catch_up(url: str, end: Position, *, keyed: bool) -> None:
+    """Asks for no row, since one may be costly: a key that none has, or a page past the last."""
+    query = f"{url}/tables/result?{'key=-' if keyed else 'after=_w'}&at_least={end}&timeout=30"
+    deadline = time.monotonic() + PATIENCE
+    while (response := http_get(query))[0] != 200:
+        if response[0] not in (503, 504) or time.monotonic() > deadline:
+            raise RuntimeError(response[1]["error"])
+
+
+class _Results:
+    """The last value of each key in a results topic."""
+
+    def __init__(self, address: str, topic: str) -> None:
+        config = {"bootstrap.servers": address, "group.id": topic, "enable.auto.commit": False}
+        self._consumer = rdkafka.Consumer({**config, "fetch.queue.backoff.ms": 5})
+        self._topic, self._offset = topic, 0
+        self._values: dict[bytes | None, bytes] = {}
+        self.position = ""
+
+    def end(self) -> int:
+        partition = rdkafka.TopicPartition(self._topic, 0)
+        return self._consumer.get_watermark_offsets(partition, timeout=30)[1]
+
+    def rows(self, end: int) -> list[Row]:
+        self._consumer.assign([rdkafka.TopicPartition(self._topic, 0, self._offset)])
+        while self._offset < end:
+            if not (messages := self._consumer.consume(min(10_000, end - self._offset), 30)):
+                raise TimeoutError(f"{self._topic!r} gave nothing from offset {self._offset}")
+            self._values.update((each.key(), each.value() or b"") for each in messages)
+            self._offset = (messages[-1].offset() or 0) + 1
+            self.position = dict(messages[-1].headers())["position"].decode()
+        self._consumer.unassign()  # or its long poll would hold up `end`
+        return list(map(msgspec.json.decode, self._values.values()))
+
+    def close(self) -> None:
+        self._consumer.close()
