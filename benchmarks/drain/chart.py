@@ -13,7 +13,7 @@ from benchmarks.drain.report import OURS, ratio, rounded
 
 _WIDTH, _MARGIN, _BARS_AT, _LONGEST_BAR, _ROW = 760, 24, 136, 400, 26
 _STYLE = """
-text { font: 14px system-ui, -apple-system, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f2328 }
+text { font: 14px system-ui, "Segoe UI", Helvetica, Arial, sans-serif; fill: #1f2328 }
 .page { fill: #fff; stroke: #d1d9e0 } .strong { font-weight: 600 } .faint { fill: #59636e }
 .ours { fill: #0969da } .peer { fill: #818b98 } .ceiling { fill: none; stroke: #818b98 }
 @media (prefers-color-scheme: dark) {

@@ -40,7 +40,7 @@ class _Points(Events):
         return Messages(spelt('{"x":', x, ',"y":', y, "}"))
 
     def answer_in(self, rows: list[Row]) -> Answer:
-        return {"hull": row["hull"] for row in rows}
+        return {"hull": [vertex for row in rows for vertex in row["hull"]]}
 
 
 class Gaussian(_Points):

@@ -1,7 +1,7 @@
 """Draining a topic with a streamagg worker, as shipped.
 
 Its wall time ends when a query sees the last event. Its CPU time runs on until the results topic
-has the final rows, and those rows are its answer.
+has the final rows, and those rows are its answer. A row too large for that topic is read by HTTP.
 """
 
 import time
@@ -38,7 +38,7 @@ def run(trial: Trial, app: str) -> tuple[Run, Answer]:
                 elif quiet > _QUIET and checked != (checked := offset):
                     rows = results.rows(offset)
                     if rows == [{"too_large": True}]:
-                        if results.position != str(end):
+                        if results.headers != [("position", str(end).encode())]:
                             continue
                         with Client(url) as client:
                             rows = client.table("result", timeout=PATIENCE).rows
@@ -65,7 +65,7 @@ class _Results:
         self._consumer = rdkafka.Consumer({**config, "fetch.queue.backoff.ms": 5})
         self._topic, self._offset = topic, 0
         self._values: dict[bytes | None, bytes] = {}
-        self.position = ""
+        self.headers: object = None  # of the last message
 
     def end(self) -> int:
         partition = rdkafka.TopicPartition(self._topic, 0)
@@ -78,7 +78,7 @@ class _Results:
                 raise TimeoutError(f"{self._topic!r} gave nothing from offset {self._offset}")
             self._values.update((each.key(), each.value() or b"") for each in messages)
             self._offset = (messages[-1].offset() or 0) + 1
-            self.position = dict(messages[-1].headers())["position"].decode()
+            self.headers = messages[-1].headers()
         self._consumer.unassign()  # or its long poll would hold up `end`
         return list(map(msgspec.json.decode, self._values.values()))
 

@@ -44,7 +44,7 @@ def events(**fields: Any) -> Iterator[Any]:
 
 def arrays(**fields: type) -> Iterator[NDArray[Any]]:
     numbers = chain.from_iterable(map(msgspec.structs.astuple, events(**fields)))
-    kind, *_ = fields.values()
+    kind: Any = next(iter(fields.values()))
     while len(array := np.fromiter(islice(numbers, FOLD * len(fields)), kind)):
         yield array.reshape(-1, len(fields))
 
