@@ -9,6 +9,7 @@ no results topic. streamagg's CPU time runs on until its results topic has the f
 
 import gc
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def main(
     repeats: int,
     chart_file: Path | None,
 ) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
     gc.disable()  # it would walk answers of millions of rows, again and again
     os.sched_setaffinity(0, OTHER_CORES)
     engines = [engine for name, engine in ENGINES.items() if name in (picked or ENGINES)]

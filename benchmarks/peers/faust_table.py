@@ -8,8 +8,18 @@ from typing import Any
 
 import faust
 import uvloop
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
 from benchmarks.peers import task
+
+
+async def created(topic: str) -> str:
+    """A topic that Faust makes for itself may go unnoticed by its consumer for minutes."""
+    admin = AIOKafkaAdminClient(bootstrap_servers=task.BROKER)
+    await admin.start()
+    await admin.create_topics([NewTopic(topic, task.PARTITIONS, 1)])
+    await admin.close()
+    return topic
 
 
 async def main() -> None:
@@ -30,7 +40,7 @@ async def main() -> None:
     source = app.topic(task.TOPIC, key_type=bytes)
 
     if task.KIND == "lines":
-        source = words = app.topic(f"{task.APP}-words", key_type=bytes, internal=True)
+        source = words = app.topic(await created(f"{task.APP}-words"), key_type=bytes)
 
         @app.agent(app.topic(task.TOPIC, value_type=str, value_serializer="raw"))
         async def split(lines: faust.StreamT[str]) -> None:
