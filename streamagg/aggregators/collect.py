@@ -58,7 +58,7 @@ class _Collected(States):
         return Column.of([ordered[a:b] for a, b in pairwise([0, *np.cumsum(sizes).tolist()])])
 
     def least_bytes(self, groups: Ints) -> Ints:
-        return len("0,") * self._lists[groups, 1]
+        return len("0,") * self._lists[:, 1][groups]
 
     def dump(self, groups: Ints) -> Any:
         sizes, values, places = self._gather(groups)

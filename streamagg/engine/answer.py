@@ -1,6 +1,6 @@
 """Answers: the rows of a table, and the position that they are exact at."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -10,7 +10,7 @@ from streamagg.columns._index import shards_of
 from streamagg.engine.job import Definition, Job
 from streamagg.engine.position import Position, least
 from streamagg.tables import reading
-from streamagg.tables.query import Query, Row
+from streamagg.tables.query import PAGE_ROWS, Query, Row
 from streamagg.tables.state import Reject
 from streamagg.tables.table import Table
 
@@ -132,6 +132,16 @@ def combine(table: Table, query: Query, readings: Mapping[int, Reading]) -> Answ
         columns=table.columns,
         rejects=furthest.rejects,
     )
+
+
+def pages(table: Table, read: Callable[[Query], Mapping[int, Reading]]) -> Iterator[Answer]:
+    """The whole table, by key, given a way to read all its shards."""
+    after = None
+    while True:
+        query = Query(limit=PAGE_ROWS, after=after)
+        yield (page := combine(table, query, read(query)))
+        if (after := page.next) is None:
+            return
 
 
 def summarise(job: Job, table: Table, readings: Mapping[int, Reading]) -> Summary:

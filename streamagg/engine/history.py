@@ -10,7 +10,7 @@ from typing import Any
 from streamagg.algebra import storage
 from streamagg.algebra.aggregator import Aggregator
 from streamagg.columns.batch import brief
-from streamagg.engine.answer import Answer, Reading, combine
+from streamagg.engine.answer import Answer, Reading, pages
 from streamagg.engine.job import Job, define
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
@@ -18,7 +18,6 @@ from streamagg.errors import StreamaggError, UsageError
 from streamagg.formats.messages import Message, blocks_of
 from streamagg.formats.records import Records
 from streamagg.tables.folding import fold
-from streamagg.tables.query import PAGE_ROWS, Query
 from streamagg.tables.reading import Reader
 from streamagg.tables.state import Reject, StoredState, TableState
 
@@ -60,14 +59,9 @@ class History:
         return {state.table.name: Answer.of_pages(self._pages(state)) for state in self._states}
 
     def _pages(self, state: TableState) -> Iterator[Answer]:
-        reader, after = Reader(state), None
+        read, position = Reader(state).read, self._position
         counts = len(state), state.nbytes, state.rejected, state.rejects, state.missing
-        while True:
-            query = Query(limit=PAGE_ROWS, after=after)
-            reading = Reading(self._position, reader.read(query), *counts)
-            yield (page := combine(state.table, query, {0: reading}))
-            if (after := page.next) is None:
-                return
+        return pages(state.table, lambda query: {0: Reading(position, read(query), *counts)})
 
 
 class Solo(History):

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 
 from streamagg.engine import chunks
-from streamagg.engine.answer import Answer, combine, shards_to_read
+from streamagg.engine.answer import Answer, combine, pages, shards_to_read
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.job import Job, define
 from streamagg.engine.messages import Frontier, Slice
@@ -13,7 +13,7 @@ from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError
 from streamagg.formats.format import Decoded
 from streamagg.formats.records import Records
-from streamagg.tables.query import PAGE_ROWS, Query
+from streamagg.tables.query import Query
 
 
 class LocalEngine:
@@ -54,8 +54,7 @@ class LocalEngine:
 
     def pages(self, name: str) -> Iterator[Answer]:
         """The whole table, by key."""
-        after = None
-        while True:
-            yield (page := self.read(name, Query(limit=PAGE_ROWS, after=after)))
-            if (after := page.next) is None:
-                return
+        self.settle()
+        table = self.job.table(name)
+        shards = self.job.shards_of(table)
+        return pages(table, lambda query: {s: self.combiners[s].read(name, query) for s in shards})

@@ -4,14 +4,14 @@ import random
 from collections.abc import Mapping
 
 from streamagg.engine import chunks
-from streamagg.engine.answer import Answer, combine
+from streamagg.engine.answer import Answer, pages
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.job import Job, define
 from streamagg.engine.messages import Report, Slice
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UnavailableError
-from streamagg.tables.query import PAGE_ROWS, Query, Row
+from streamagg.tables.query import Row
 from streamagg.testing.partitions import InputPartition, Partition
 from streamagg.testing.worker import Worker
 
@@ -143,18 +143,14 @@ class Cluster:
         shards = self.job.shards_of(table)
         if absent := [shard for shard in shards if shard not in live]:
             raise UnavailableError(f"shard {absent[0]} is restoring; let the workers take a step")
-        pages: list[Answer] = []
-        while not pages or pages[-1].next:
-            query = Query(limit=PAGE_ROWS, after=pages[-1].next if pages else None)
-            pages.append(combine(table, query, {s: live[s].read(name, query) for s in shards}))
-        return Answer.of_pages(pages)
+        return Answer.of_pages(pages(table, lambda q: {s: live[s].read(name, q) for s in shards}))
 
     def changes(self, name: str) -> list[Row]:
         """The rows to emit: those changed since the last call, and all of a restored shard."""
         rows: list[Row] = []
         for combiner in self.live().values():
             if name in combiner.positions():
-                columns = combiner.rows(name, combiner.take_changes(name))
+                columns = combiner.state(name).rows(combiner.take_changes(name))
                 values = zip(*(column.to_list() for column in columns.values()), strict=True)
                 rows += (dict(zip(columns, row, strict=True)) for row in values)
         return rows
