@@ -1,11 +1,12 @@
 # Everything runs in .venv, which is made on first use.
 PYTHON ?= python3
+NAME ?= drain
 PORT ?= 9092
 SECONDS ?= 600
 BIN := .venv/bin
 KERNELS := $(wildcard streamagg/*/*.pyx streamagg/*/*.pxd streamagg/*/*.h)
 
-.PHONY: demo test lint broker fuzz
+.PHONY: demo test lint broker benchmark fuzz
 
 demo: .venv/installed
 	$(BIN)/streamagg demo $(ARGS)
@@ -20,6 +21,10 @@ lint: .venv/installed .venv/tools
 
 broker:
 	$(PYTHON) tests/broker.py $(PORT)
+
+benchmark: .venv/installed .venv/tools
+	$(BIN)/pip install --quiet --group benchmarks
+	$(BIN)/python -m benchmarks.$(NAME) $(ARGS)
 
 # Builds a second copy of the package, with AddressSanitizer. It needs GCC on Linux.
 fuzz: .venv/installed .venv/tools

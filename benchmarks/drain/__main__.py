@@ -18,8 +18,8 @@ import click
 from benchmarks.drain import chart, report
 from benchmarks.drain.engines import ENGINES
 from benchmarks.drain.measuring import Outcomes, measure
-from benchmarks.drain.meter import OTHER_CORES
 from benchmarks.drain.workloads import HEADLINES, WORKLOADS, SkippedError
+from benchmarks.meter import OTHER_CORES
 from benchmarks.workload import cluster
 
 _FACTOR = click.FloatRange(0.001)

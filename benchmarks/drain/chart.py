@@ -9,7 +9,8 @@ from html import escape
 
 from benchmarks.drain.engines import ENGINES
 from benchmarks.drain.measuring import Outcomes, Result
-from benchmarks.drain.report import OURS, ratio, rounded
+from benchmarks.drain.report import OURS, ratio
+from benchmarks.markdown import rounded
 
 _WIDTH, _MARGIN, _BARS_AT, _LONGEST_BAR, _ROW = 760, 24, 136, 400, 26
 _STYLE = """

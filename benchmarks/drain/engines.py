@@ -11,8 +11,8 @@ from pathlib import Path
 
 from benchmarks.drain import environments, worker
 from benchmarks.drain.events import Answer
-from benchmarks.drain.meter import Meter, Run
 from benchmarks.drain.trial import Trial
+from benchmarks.meter import Meter, Run
 from benchmarks.workload import PARTITIONS
 from tests.broker import KAFKA
 

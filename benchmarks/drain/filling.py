@@ -9,15 +9,17 @@ import struct
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count, repeat, zip_longest
+from typing import Any
 
 import numpy as np
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
 from benchmarks.drain.events import Messages
-from benchmarks.drain.meter import PATIENCE
 from benchmarks.drain.trial import Trial
 from benchmarks.drain.workloads import Workload
+from benchmarks.meter import PATIENCE
 from benchmarks.workload import PARTITIONS, listed
 from tests.harness import eventually
 
@@ -25,6 +27,17 @@ _EVENTS_AT_ONCE = 200_000
 _LZ4 = 3
 # Produce, version 3; no client id or transaction; acks=0; a timeout; one topic.
 _HEADER = struct.pack(">hhihhhii", 0, 3, 0, -1, -1, 0, 60_000, 1)
+
+
+@contextmanager
+def filled(kafka: Any, topic: str, workload: Workload) -> Iterator[Trial]:
+    """A topic that holds a whole workload."""
+    kafka.create(topic, PARTITIONS)
+    events = workload.make(workload.events, workload.keys)
+    trial = Trial(kafka, topic, workload.kind, events, workload.events)
+    fill(trial, workload, 0)
+    yield trial
+    kafka.delete(topic)
 
 
 def fill(trial: Trial, workload: Workload, start: int) -> None:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from benchmarks.drain.engines import Engine
 from benchmarks.drain.events import Answer
 from benchmarks.drain.filling import fill
-from benchmarks.drain.meter import ENGINE_CORE, Run, on
 from benchmarks.drain.trial import Trial
 from benchmarks.drain.workloads import Workload
+from benchmarks.meter import ENGINE_CORE, Run, on
 from benchmarks.workload import PARTITIONS
 
 

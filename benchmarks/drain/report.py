@@ -3,13 +3,14 @@
 import platform
 import re
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
 
 from benchmarks.drain.engines import ENGINES, Engine
 from benchmarks.drain.measuring import Outcomes, Result
+from benchmarks.markdown import rounded, table, times
 from benchmarks.workload import PARTITIONS
 from tests.broker import KAFKA
 
@@ -17,22 +18,12 @@ OURS = ENGINES["streamagg"]
 _COLUMNS = "Events read", "Per CPU-second", "Per second", "Peak memory", "Start-up CPU"
 
 
-def rounded(number: float) -> str:
-    """To three figures, which is more than the noise allows."""
-    return f"{float(f'{number:.3g}'):,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".")
-
-
 def ratio(outcomes: Outcomes, engine: Engine) -> str:
     """streamagg's events for each CPU-second, over the engine's."""
     ours, theirs = outcomes.get(OURS), outcomes.get(engine)
     if engine is not OURS and isinstance(ours, Result) and isinstance(theirs, Result):
-        return f"{rounded(ours.rate / theirs.rate)}\N{MULTIPLICATION SIGN}"
+        return times(ours.rate / theirs.rate)
     return ""
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    rule = ["---", *["--:"] * (len(header) - 1)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
 
 
 def workload(outcomes: Outcomes) -> str:
@@ -49,18 +40,18 @@ def workload(outcomes: Outcomes) -> str:
         ]
 
     rows = ([e.title, *cells(each), ratio(outcomes, e)] for e, each in outcomes.items())
-    return _table(["Engine", *_COLUMNS, "streamagg's ratio"], rows)
+    return table(["Engine", *_COLUMNS, "streamagg's ratio"], rows)
 
 
 def summary(results: Mapping[str, Outcomes], engines: Sequence[Engine]) -> str:
     def cell(outcomes: Outcomes, engine: Engine) -> str:
         if not isinstance(outcome := outcomes.get(engine), Result):
             return "failed" if outcome else ""
-        times = ratio(outcomes, engine)
-        return rounded(outcome.rate) + (times and f" ({times})")
+        lead = ratio(outcomes, engine)
+        return rounded(outcome.rate) + (lead and f" ({lead})")
 
     rows = ([name, *(cell(each, e) for e in engines)] for name, each in results.items())
-    return _table(["Workload", *(engine.title for engine in engines)], rows)
+    return table(["Workload", *(engine.title for engine in engines)], rows)
 
 
 def setting(engines: Sequence[Engine]) -> str:

@@ -11,8 +11,8 @@ import confluent_kafka as rdkafka
 import msgspec
 
 from benchmarks.drain.events import Answer, Row
-from benchmarks.drain.meter import PATIENCE, Meter, Run
 from benchmarks.drain.trial import Trial
+from benchmarks.meter import PATIENCE, Meter, Run
 from streamagg import Client, Position
 from tests.harness import STREAMAGG, http_get
 
