@@ -19,12 +19,12 @@ import numpy as np
 import psutil
 
 from benchmarks import markdown
-from benchmarks.drain.filling import filled
+from benchmarks.drain.filling import connect, filled, requests
 from benchmarks.drain.workloads import WORKLOADS
 from benchmarks.meter import OTHER_CORES, PATIENCE, Meter
-from benchmarks.workload import JOB, PARTITIONS, Orders, cluster, listed
+from benchmarks.workload import JOB, PARTITIONS, cluster
 from streamagg import AsyncClient, AsyncProducer, Client, Position
-from tests.harness import STREAMAGG, Kafka
+from tests.harness import STREAMAGG
 
 Figure = tuple[str, str]
 _RATE = 100_000  # events a second
@@ -50,19 +50,16 @@ def _percentiles(seconds: list[float]) -> str:
 
 
 def _load(address: str, topic: str, seconds: int) -> None:
-    """librdkafka at a steady rate, with its default linger."""
-    orders, producer = Orders.skewed(10 * _RATE), Kafka(address).producer()
-    everything, step = slice(None), _RATE // 500
-    messages = [
-        *zip(listed(orders.values(everything)), listed(orders.names(everything)), strict=True)
-    ]
-    endless, started = itertools.cycle(messages), time.monotonic()
-    for sent in range(0, seconds * _RATE, step):
-        for value, key in itertools.islice(endless, step):
-            producer.produce(topic, value, key)
-        producer.poll(0)
-        time.sleep(max(0, started + sent / _RATE - time.monotonic()))
-    producer.flush()
+    """A batch for each partition every 5 ms, which is librdkafka's default linger."""
+    keyed, step = WORKLOADS["keyed"], _RATE // 200
+    events = keyed.make(size := 5 * _RATE, keyed.keys)
+    cuts = (slice(start, start + step) for start in range(0, size, step))
+    sends = itertools.cycle([requests(topic, events.messages(rows), keyed) for rows in cuts])
+    with connect(address) as broker:
+        started = time.monotonic()
+        for sent in range(0, seconds * _RATE, step):
+            broker.sendall(next(sends))
+            time.sleep(max(0, started + sent / _RATE - time.monotonic()))
     if time.monotonic() - started > 1.02 * seconds:
         sys.exit("the load fell short of its rate")
 
@@ -86,7 +83,7 @@ async def _probe(address: str, topic: str, url: str, seconds: int) -> list[float
 def freshness(kafka: Any, seconds: int) -> Iterator[Figure]:
     kafka.create("steady", PARTITIONS)
     with _worker(kafka, "steady") as (meter, url), Client(url) as client:
-        arguments = kafka.address, "steady", _WARM_UP + seconds + 3
+        arguments = kafka.address, "steady", _WARM_UP + seconds
         load = multiprocessing.get_context("spawn").Process(target=_load, args=arguments)
         load.start()
         delays = asyncio.run(_probe(kafka.address, "steady", url, _WARM_UP + seconds))

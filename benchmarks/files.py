@@ -100,7 +100,7 @@ def _medians(repeats: int, *runs: Callable[[], float]) -> list[float]:
 def replay(case: _Case, repeats: int) -> Iterator[list[str]]:
     output, alone = case.file.with_name("rows"), 0.0
     for cores in (1, 2):
-        sql = f"set threads={cores}; copy ({case.sql}) to '/dev/stdout' (format json)"
+        sql = f"set threads={cores}; copy ({case.sql}) to '{output}' (format json)"
         replaying = [*STREAMAGG, "replay", case.file, *case.events.job, "--output", "jsonl"]
         commands = replaying, [sys.executable, "-c", _DUCKDB, sql]
         with on(_CORES[:cores]):

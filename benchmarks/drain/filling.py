@@ -43,13 +43,21 @@ def filled(kafka: Any, topic: str, workload: Workload) -> Iterator[Trial]:
 def fill(trial: Trial, workload: Workload, start: int) -> None:
     """Append the events from `start` on, and wait until the topic holds the trial's number."""
     kafka, topic = trial.kafka, trial.topic
-    host, port = kafka.address.split(":")
-    with socket.create_connection((host, int(port)), PATIENCE) as broker:
+    with connect(kafka.address) as broker:
         for at in range(start, trial.size, _EVENTS_AT_ONCE):
             messages = trial.events.messages(slice(at, min(at + _EVENTS_AT_ONCE, trial.size)))
-            batches = (_batches(messages, partition, workload) for partition in range(PARTITIONS))
-            broker.sendall(b"".join(_request(topic, each) for each in zip_longest(*batches)))
+            broker.sendall(requests(topic, messages, workload))
         eventually(lambda: sum(end for _, end in kafka.spans(topic).values()) == trial.size)
+
+
+def connect(address: str) -> socket.socket:
+    host, port = address.split(":")
+    return socket.create_connection((host, int(port)), PATIENCE)
+
+
+def requests(topic: str, messages: Messages, workload: Workload) -> bytes:
+    batches = (_batches(messages, partition, workload) for partition in range(PARTITIONS))
+    return b"".join(_request(topic, each) for each in zip_longest(*batches))
 
 
 def _batches(messages: Messages, partition: int, workload: Workload) -> Iterator[bytes]:

@@ -1,6 +1,8 @@
 """The loops of Kruskal's algorithm: ordering edges, and picking those that close no cycle."""
 
-from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint8_t, uint64_t
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport prefetch
@@ -113,17 +115,73 @@ cdef inline bint join(int32_t* parents, int32_t u, int32_t v) noexcept nogil:
 
 
 def spanning(const int32_t[:, ::1] ends, const int64_t[::1] order, Py_ssize_t vertices):
-    """A mask of the edges that, taken in this order, each join two trees."""
-    result = np.zeros(ends.shape[0], np.bool_)
-    cdef uint8_t[::1] kept = result.view(np.uint8)
+    """The edges that, taken in this order, each join two trees."""
+    cdef int64_t[::1] kept = np.empty(min(order.shape[0], vertices), np.int64)
     cdef int32_t[::1] parents = np.full(vertices, -1, np.int32)
-    cdef Py_ssize_t i, size = order.shape[0], trees = vertices
+    cdef Py_ssize_t i, size = order.shape[0], count = 0
     with nogil:
         for i in range(size):
-            if trees == 1:
+            if count == vertices - 1:
                 break
             prefetch(&ends[order[min(i + AHEAD, size - 1)], 0])
             if join(&parents[0], ends[order[i], 0], ends[order[i], 1]):
-                kept[order[i]] = True
-                trees -= 1
-    return result
+                kept[count] = order[i]
+                count += 1
+    return kept.base[:count]
+
+
+cdef struct Route:  # from a vertex to the hub of its tree
+    int32_t hub
+    float heaviest  # no less than any weight on the way
+
+
+@cython.final
+cdef class Routes:
+    """Tells, of most edges that a forest has no use for, that it has none.
+
+    Two vertices with one hub are joined by way of it. An edge between them that is heavier than
+    both routes is the heaviest of a cycle. Rounding keeps the order of weights, so one that is
+    heavier when rounded is heavier.
+    """
+
+    cdef Route[::1] routes
+
+    def __init__(self, const int32_t[:, ::1] ends, const double[::1] weights, Py_ssize_t vertices):
+        """From a forest, lightest first. Where two trees join, the larger one's hub stays."""
+        self.routes = np.empty(vertices, [("hub", np.int32), ("heaviest", np.float32)])
+        cdef int32_t[::1] sizes = np.ones(vertices, np.int32)
+        cdef Py_ssize_t i
+        cdef int32_t u, v
+        with nogil:
+            for i in range(vertices):
+                self.routes[i] = Route(i, -INFINITY)
+            for i in range(ends.shape[0]):
+                u, v = self.shorten(ends[i, 0]), self.shorten(ends[i, 1])
+                if sizes[u] < sizes[v]:
+                    u, v = v, u
+                sizes[u] += sizes[v]
+                self.routes[v] = Route(u, weights[i])
+            for i in range(vertices):
+                self.shorten(i)
+
+    cdef inline int32_t shorten(self, int32_t vertex) noexcept nogil:
+        """Follow a route through former hubs to today's, and return it. Later legs are heavier."""
+        cdef Route* route = &self.routes[vertex]
+        while self.routes[route.hub].hub != route.hub:
+            route[0] = self.routes[route.hub]
+        return route.hub
+
+    def useful(self, const int32_t[:, ::1] ends, const double[::1] weights):
+        """The edges that may yet belong to the forest."""
+        cdef int64_t[::1] kept = np.empty(ends.shape[0], np.int64)
+        cdef Py_ssize_t i, count = 0
+        cdef Route u, v
+        with nogil:
+            for i in range(ends.shape[0]):
+                kept[count] = i
+                if max(ends[i, 0], ends[i, 1]) >= self.routes.shape[0]:
+                    count += 1
+                    continue
+                u, v = self.routes[ends[i, 0]], self.routes[ends[i, 1]]
+                count += (u.hub != v.hub) | (<float>weights[i] <= max(u.heaviest, v.heaviest))
+        return kept.base[:count]

@@ -25,7 +25,7 @@ from streamagg.columns.column import BAD, BIG, INT, NULL, Column
 from streamagg.columns.needs import Need, meet
 
 _FEW_VERTICES = 128  # an index of fewer would be most of their state, and is quick to make again
-_BACKLOG_A_VERTEX = 4  # edges that may wait
+_BACKLOG_A_VERTEX = 2  # edges that may wait
 _PIECE_OVERHEAD = 32  # the edges that would fit in the memory of a piece's Python objects
 _IDS_A_VERTEX = 8
 _STRIDE = 1 << 15  # rows numbered at a time, so that later ones find their vertices known
@@ -117,25 +117,32 @@ class Graph:
     Settling costs as much as the whole forest, so edges wait until there are enough to pay for it.
     """
 
-    __slots__ = ("_backlog", "pieces", "vertices")
+    __slots__ = ("_backlog", "_routes", "pieces", "vertices")
 
     def __init__(self) -> None:
         self.vertices = _Vertices()
         self.pieces: list[_Edges] = []
         self._backlog = 0
+        self._routes: _forest.Routes | None = None  # of some earlier forest
 
     def add(self, edges: _Edges) -> None:
+        if self._routes:
+            edges = edges.take(self._routes.useful(edges.ends, edges.weights.to_floats()))
+        if not len(edges):
+            return
         self.pieces.append(edges)
         self._backlog += len(edges) + _PIECE_OVERHEAD
-        if self._backlog > _BACKLOG_A_VERTEX * len(self.vertices):
-            self.settle()
+        if self._backlog > _BACKLOG_A_VERTEX * (vertices := len(self.vertices)):
+            forest = self.settle()  # which leaves it lightest first
+            if vertices > _FEW_VERTICES:
+                self._routes = _forest.Routes(forest.ends, forest.weights.to_floats(), vertices)
 
     def settle(self) -> _Edges:
         """Drop every edge that is not in the forest, and return the rest."""
         if self._backlog:
             edges = _Edges.joined(self.pieces)
             kept = _forest.spanning(edges.ends, edges.lightest_first(), len(self.vertices))
-            self.pieces, self._backlog = [edges.take(kept.nonzero()[0])], 0
+            self.pieces, self._backlog = [edges.take(kept)], 0
         return self.pieces[0] if self.pieces else _NO_EDGES
 
 
@@ -215,7 +222,7 @@ class Forest(Builtin[Graph]):
             raise _damaged("a vertex comes twice")
         if size and not 0 <= ends.min() <= ends.max() < len(keys):
             raise _damaged("an edge ends at no vertex")
-        if not _forest.spanning(ends, np.arange(size), len(keys)).all():
+        if len(_forest.spanning(ends, np.arange(size), len(keys))) < size:
             raise _damaged("its edges make a cycle")
         state.pieces = [edges]
         return state

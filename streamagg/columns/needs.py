@@ -38,10 +38,11 @@ def meet(need: Need, column: Column) -> Column:
         return column
     kinds = _KIND_AFTER[need]
     kinds = np.full(len(column), kinds[least]) if least == greatest else kinds.take(column.kinds)
-    column = Column(kinds, column.cells.copy(), column.heap)
+    column = Column(kinds, column.cells, column.heap)
     if greatest == BYTES:
         _values.read_texts(column)
     if need is Need.NUMBER and greatest >= TEXT:
+        column = Column(kinds, column.cells.copy(), column.heap)
         _values.read_numbers(column)
     if len(big := np.flatnonzero(column.kinds == BIG)):
         column.kinds[big[np.isinf(column.take(big).to_floats())]] = BAD

@@ -28,16 +28,17 @@ class PlainBatch(Batch):
                 "a batch is made from a list of dicts, a dict of columns or an Arrow table, "
                 f"not from {brief(data)}"
             )
-        self._data = data
-        self._defaults = {PARTITION: np.full(len(self), partition, np.int64)}
-        if offset is not None:
-            self._defaults[OFFSET] = offset + np.arange(len(self))
+        self._data, self._partition, self._offset = data, partition, offset
 
     def _decode(self, field: Field) -> Column:
         column = self._find(field)
-        if field not in self._defaults:
+        if field == PARTITION:
+            cells = np.full(len(self), self._partition, np.int64)
+        elif field == OFFSET and self._offset is not None:
+            cells = np.arange(self._offset, self._offset + len(self))
+        else:
             return column
-        cells = np.where(column.kinds == INT, column.cells, self._defaults[field])
+        np.copyto(cells, column.cells, where=column.kinds == INT)
         return Column.of_numbers(cells)
 
     def _find(self, field: Field) -> Column:

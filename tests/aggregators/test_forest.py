@@ -135,6 +135,22 @@ def test_a_graph_large_enough_for_edges_to_wait(name, seed):
     check_against_kruskal(edges, random)
 
 
+@pytest.mark.parametrize(
+    "weight", [int, lambda i: 2**70 + i, lambda i: 1 + i * math.ulp(1), (1e300).__mul__]
+)
+@pytest.mark.parametrize("islands", [1, 5])
+def test_edges_dropped_on_arrival_are_none_of_kruskals(weight, islands):
+    random, state, records = Random(islands), FOREST.zero(), []
+    for step in range(40):
+        apart = islands if step < 30 else 1
+        starts = [random.randrange(200 + 5 * step) for _ in range(200)]
+        ends = [(u, u % apart + apart * random.randrange(200 // apart)) for u in starts]
+        edges = [(u, v, weight(random.randrange(-300, 300))) for u, v in ends]
+        records += (batch := records_of(edges, random.randrange(3), 200 * step))
+        state = FOREST.seq(state, Batch.of(batch))
+    assert strictly(FOREST.result(state)) == strictly(kruskal(records))
+
+
 @pytest.mark.parametrize(("vertices", "size"), [(300, 200), (300, 3000), (20_000, 35_000)])
 def test_weight_and_components_are_those_of_networkx(vertices, size):
     random = np.random.default_rng(size)
