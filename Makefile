@@ -40,7 +40,7 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml setup.py $(KERNELS) | $(BIN)/pip
 	@echo "Installing, and compiling the kernels. The first time takes a few minutes."
-	$(BIN)/pip install --quiet --editable .
+	PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --editable .
 	@touch $@
 
 .venv/tools: pyproject.toml | $(BIN)/pip

@@ -45,6 +45,9 @@ class Builtin(Aggregator[State]):
 class _Objects(ObjectStates[State]):
     _aggregator: Builtin[State]
 
+    def _result(self, state: State) -> Any:
+        return self._aggregator.result(state)  # which has no sets to look for
+
     def least_bytes(self, groups: Ints) -> Ints:
         return np.array([*map(self._aggregator.least_bytes, self._states(groups))], np.int64)
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import sys
 from fractions import Fraction
 from typing import Any, Self
 
@@ -110,6 +111,8 @@ class _Total(Columnar[_Totals]):
     def agrees(self, a: Any, b: Any) -> bool:
         if isinstance(a, float) and isinstance(b, float):
             return math.isclose(a, b, rel_tol=1e-12, abs_tol=1e-12)
+        if a and b and max(abs(a), abs(b)) > sys.float_info.max:  # floats, shown as integers
+            return bool(abs(Fraction(a) / Fraction(b) - 1) < 1e-12)
         return super().agrees(a, b)
 
 

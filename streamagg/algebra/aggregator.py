@@ -1,14 +1,23 @@
 """The aggregator: `zero`, `seq`, `comb` and `result`."""
 
+import contextlib
 import copy
 import functools
+import operator
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Generic, TypeVar
+
+import numpy as np
 
 from streamagg.columns.batch import Batch
 
 State = TypeVar("State")
+_SCALARS = str, bytes, int, float, Decimal, Fraction, date, timedelta, type(None)
 
 
 class Aggregator(ABC, Generic[State]):
@@ -57,16 +66,30 @@ class Aggregator(ABC, Generic[State]):
     def describe(self) -> str:
         """What makes this the same aggregator from one run to the next, besides its version.
 
-        By default, the name of its class and those attributes that are text or numbers.
+        By default, the name of its class and those attributes that are plain data or arrays.
         """
-        settings = (f"{k}={v!r}" for k, v in sorted(vars(self).items()) if _is_setting(k, v))
+        settings = []
+        for name, value in sorted(vars(self).items()):
+            with contextlib.suppress(TypeError):
+                settings += [f"{name}={_spelt(value)}"] * (name != "version")
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
-def _is_setting(name: str, value: object) -> bool:
-    if isinstance(value, tuple | list):
-        return all(_is_setting(name, item) for item in value)
-    return name != "version" and isinstance(value, str | int | float | None)
+def _spelt(value: object) -> str:
+    """The same text in every process, or a checksum of a long one. TypeError for other objects."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _spelt(value.tolist())
+    if isinstance(value, list | tuple):
+        text = f"[{', '.join(map(_spelt, value))}]"
+    elif isinstance(value, set | frozenset):
+        text = f"{{{', '.join(sorted(map(_spelt, value)))}}}"
+    elif isinstance(value, dict):
+        text = f"{{{', '.join(sorted(f'{_spelt(k)}: {_spelt(v)}' for k, v in value.items()))}}}"
+    elif isinstance(value, _SCALARS):
+        text = repr(value)
+    else:
+        raise TypeError(value)
+    return text if len(text) <= 200 else f"{text[:40]}... (CRC {zlib.crc32(text.encode()):08x})"
 
 
 class Fold(Aggregator[State]):
@@ -83,10 +106,11 @@ class Fold(Aggregator[State]):
         result: Callable[[State], Any] | None = None,
         *,
         field: str | None = None,
+        agrees: Callable[[Any, Any], bool] = operator.eq,
         version: int = 1,
     ) -> None:
         self._zero, self._seq, self._comb, self._result = zero, seq, comb, result
-        self._field = field
+        self._field, self._agrees = field, agrees
         self.version = version
 
     def zero(self) -> State:
@@ -103,6 +127,9 @@ class Fold(Aggregator[State]):
 
     def result(self, state: State) -> Any:
         return state if self._result is None else self._result(state)
+
+    def agrees(self, a: Any, b: Any) -> bool:
+        return bool(self._agrees(a, b))
 
     def describe(self) -> str:
         return f"Fold({self._field or ''})"

@@ -135,7 +135,10 @@ _LAWS = [
     ),
 ]
 _NOT_THE_REFERENCE = "The state drops something that the answer needs, or the reference is wrong."
-_ROUNDING = "These differ only by rounding. To allow that, give the aggregator an `agrees` method."
+_ROUNDING = (
+    "These differ only by rounding. To allow that, give the aggregator an `agrees` method, "
+    "or the Fold `agrees=math.isclose`."
+)
 
 
 class Laws:

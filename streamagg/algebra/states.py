@@ -95,7 +95,10 @@ class ObjectStates(States, Generic[State]):
 
     def results(self, groups: Ints) -> Column:
         with blaming(self._aggregator, "result"):
-            return Column.of([self._aggregator.result(state) for state in self._states(groups)])
+            return Column.of([self._result(state) for state in self._states(groups)])
+
+    def _result(self, state: State) -> Any:
+        return in_order(self._aggregator.result(state))
 
     def dump(self, groups: Ints) -> Any:
         with blaming(self._aggregator, "dump"):
@@ -115,6 +118,21 @@ def returned(new: State, old: State, function: str) -> State:
     if new is None and isinstance(old, list | dict | set):
         raise TypeError(f"{function} returned None; it must return the state")
     return new
+
+
+def in_order(value: Any) -> Any:
+    """Equal sets may list their members in different orders."""
+    if isinstance(value, set | frozenset):
+        return sorted(map(in_order, value), key=_rank)
+    if type(value) in (list, tuple):
+        return [*map(in_order, value)]
+    return {k: in_order(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+
+def _rank(member: Any) -> tuple[int, Any]:
+    if isinstance(member, int | float):
+        return 0, member
+    return (1, member) if isinstance(member, str) else (2, repr(member))
 
 
 def _collect(groups: Ints, batch: Batch) -> Iterator[tuple[int, Batch]]:

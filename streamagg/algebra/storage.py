@@ -99,7 +99,7 @@ _NATIVE = {type(None), bool, float, str, bytes, memoryview}
 def _unstorable(what: str) -> StreamaggError:
     return StreamaggError(
         f"a state holds a {what}, which cannot be stored: keep to numbers, text, bytes, lists, "
-        "tuples, sets, dicts, Counters and arrays, or give the aggregator `dump` and `load`"
+        "tuples, sets, dicts, Counters and arrays, or subclass Aggregator with `dump` and `load`"
     )
 
 

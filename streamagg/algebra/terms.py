@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from streamagg.algebra import storage
 from streamagg.algebra.aggregator import Aggregator
 from streamagg.algebra.failures import cause
-from streamagg.algebra.states import returned
+from streamagg.algebra.states import in_order, returned
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
 from streamagg.errors import StreamaggError
@@ -111,28 +111,13 @@ def guard(function: str, text: str) -> Iterator[None]:
 def shown(result: Any, what: str) -> Any:
     """A result as a table shows it, which is how `agrees` meets it."""
     try:
-        return Column.of([_in_order(result)]).to_list()[0]
+        return Column.of([in_order(result)]).to_list()[0]
     except (TypeError, ValueError, RecursionError) as error:
         raise BrokenLawError(
             "a table cannot show its result",
             [f"{what} is {abridged(result)}", str(error)],
             "Have `result` return numbers, text, lists, dicts or arrays.",
         ) from None
-
-
-def _in_order(value: Any) -> Any:
-    """Equal sets may list their members in different orders."""
-    if isinstance(value, set | frozenset):
-        return sorted(map(_in_order, value), key=_rank)
-    if type(value) in (list, tuple):
-        return [*map(_in_order, value)]
-    return {k: _in_order(v) for k, v in value.items()} if isinstance(value, dict) else value
-
-
-def _rank(member: Any) -> tuple[int, Any]:
-    if isinstance(member, int | float):
-        return 0, member
-    return (1, member) if isinstance(member, str) else (2, repr(member))
 
 
 def agree(aggregator: Aggregator[Any], a: Any, b: Any) -> bool:

@@ -53,7 +53,9 @@ def topics_of(
             raise UsageError("say which topic to aggregate, with --topic")
         topics = topics or [Topic(str(topic_name))]
         topics[0].table(flags["name"] or "result", select=flags["agg"], by=flags["by"])
-    elif flags["by"] or flags["name"] or not topics:
+    elif topics and (flags["by"] or flags["name"]):
+        raise UsageError("--by and --name belong to a table of flags, which needs an --agg too")
+    elif not topics:
         raise UsageError("say what to compute, with --agg 'count()' or the like, or --job FILE.py")
     tables = [name for topic in topics for name in topic.tables]
     if twice := [name for name in tables if tables.count(name) > 1]:

@@ -32,9 +32,9 @@ class Span(click.ParamType):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        if not (span := re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)", str(value))):
+        if not (span := re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)?", str(value))):
             self.fail(f"{value!r} is not a span such as 500ms, 10s, 5m, 1h or 1d", param, ctx)
-        return float(span[1]) * dict(self._UNITS)[span[2]]
+        return float(span[1]) * dict(self._UNITS)[span[2] or "s"]
 
 
 job = _together(

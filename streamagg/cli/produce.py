@@ -11,10 +11,12 @@ from streamagg.cli.output import warn
 from streamagg.columns.fields import Field, parse_field
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UsageError
+from streamagg.formats.csv import Csv
 from streamagg.formats.files import Block, FileReader
 from streamagg.formats.rejections import Rejections
 from streamagg.kafka.cluster import Broker, Cluster
-from streamagg.kafka.outgoing import outgoing
+from streamagg.kafka.outgoing import keyless, outgoing
+from streamagg.kafka.sending import Messages
 from streamagg.kafka.writer import TopicWriter
 
 
@@ -44,7 +46,7 @@ def command(
     """
     reader = FileReader(format, None, delimiter, columns, encoding)
     field, rejections = None if key is None else parse_field(key), Rejections()
-    position = Position()
+    position, unkeyed = Position(), 0
     for file in files:
         reader.format_of(file)  # a wrong call sends nothing
     # Files are read between runs of the loop, so that Ctrl-C ends a wait for standard input.
@@ -60,12 +62,19 @@ def command(
             if partitions not in (None, writer.partitions):
                 warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
             for block in itertools.chain([first], blocks) if first else ():
-                position |= runner.run(_send(writer, block, field, rejections))
+                messages = _messages(writer, block, field, rejections)
+                position |= runner.run(writer.write(messages, block.partition))
+                unkeyed += keyless(messages)
         finally:
             runner.run(cluster.close())
     if rejections.count:
         warn(rejections)
-    warn(f"Sent {rejections.records - rejections.count:,} records to {topic!r}.")
+    if key and unkeyed:
+        warn(f"Warning: {unkeyed:,} records have no {key!r}, and went with no key.")
+    as_json = ", as JSON objects" * bool(
+        first and isinstance(first.format, Csv) and first.partition is None
+    )
+    warn(f"Sent {rejections.records - rejections.count:,} records to {topic!r}{as_json}.")
     click.echo(position or "0:0")
     sys.exit(options.REJECTED if rejections.count else 0)
 
@@ -74,9 +83,9 @@ async def _connect(broker: Broker) -> Cluster:
     return Cluster(broker)  # which needs a running loop
 
 
-async def _send(
+def _messages(
     writer: TopicWriter, block: Block, key: Field | None, rejections: Rejections
-) -> Position:
+) -> Messages:
     dumped = block.partition is not None
     if dumped and key:
         raise UsageError("a dump's records have their keys already; leave out --key")
@@ -84,5 +93,4 @@ async def _send(
         raise StreamaggError(
             f"{block.file} needs {block.partitions} partitions; the topic has {writer.partitions}"
         )
-    messages = outgoing(block, key, writer.limit, rejections, as_is=dumped)
-    return await writer.write(messages, block.partition)
+    return outgoing(block, key, writer.limit, rejections, as_is=dumped)

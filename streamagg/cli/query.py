@@ -53,9 +53,14 @@ def command(
 async def _print(
     connection: Connection, table: str, key: tuple[str, ...], wanted: Options, printer: Printer
 ) -> Answer:
+    filled: set[str] = set()
     try:
         async for page in connection.pages(table, key, wanted):
             printer.print(page)
+            filled.update(c for c in page.columns if any(row[c] is not None for row in page))
     finally:
         await connection.close()
+    if page.rows and not key and any(page.position.values()):
+        for column in (column for column in page.columns if column not in filled):
+            warn(f"Warning: {column!r} is null in every row; is a field misspelt?")
     return page

@@ -71,8 +71,8 @@ def command(
         printer = Printer(output)
         for page in [run.engine.read(name, query)] if top else run.engine.pages(name):
             printer.print(page)
-    for field in run.fields_never_seen():
-        warn(f"Warning: no record has the field {str(field)!r}; is it misspelt?")
+    for warning in run.warnings():
+        warn(f"Warning: {warning}")
     if run.rejections.count:
         warn(run.rejections)
         sys.exit(options.REJECTED)

@@ -74,6 +74,8 @@ async def _verify(broker: Broker, connection: Connection, topic: Topic, name: st
     click.echo(f"{name}: {verdict} the log at {least(positions)}, in {verification.rows:,} rows")
     for difference in found:
         click.echo(f"  {shown(difference)}")
+    if found:
+        click.echo(f"  If its code has changed, raise its `version` and use --drop-table {name}")
     for election in verification.elections():
         click.echo(f"  {_announce(election)}")
     return not found

@@ -36,10 +36,8 @@ log = logging.getLogger("streamagg")
 @click.option(
     "--from",
     "start",
-    default="earliest",
-    show_default=True,
     metavar="WHEN",
-    help="Where a new job starts: earliest, latest, or an ISO 8601 time.",
+    help="Where a new job starts: earliest, latest, or an ISO 8601 time.  [default: earliest]",
 )
 @click.option(
     "--host",
@@ -86,7 +84,7 @@ log = logging.getLogger("streamagg")
 def command(
     broker: str | None,
     shards: int | None,
-    start: str,
+    start: str | None,
     host: str,
     port: int,
     processes: int,
@@ -112,7 +110,7 @@ def command(
         broker=Broker.at(broker),
         app=job["app"],
         shards=shards,
-        start=_start(start),
+        start=None if start is None else _start(start),
         replication_factor=replication_factor,
         emit_every=max(emit_every, 0.01) if emit else None,
         allow_missing=allow_missing,

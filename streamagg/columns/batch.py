@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from streamagg.columns.arrays import Ints, Rows
 from streamagg.columns.column import BAD, BYTES, Column
-from streamagg.columns.fields import OFFSET, PARTITION, RECORD, Field, parse_field
+from streamagg.columns.fields import METADATA, OFFSET, PARTITION, RECORD, Field, parse_field
 from streamagg.columns.needs import Need, meet
+from streamagg.columns.sightings import Sightings
 
 if TYPE_CHECKING:
     import pyarrow
@@ -41,6 +42,11 @@ class Batch(ABC):
 
     def __len__(self) -> int:
         return self._size
+
+    if not TYPE_CHECKING:
+
+        def __getitem__(self, _):
+            raise TypeError("a batch is not one record: use batch.records() or batch.values(field)")
 
     def numbers(self, field: str) -> NDArray[np.float64]:
         """A field as a read-only NumPy array of floats, NaN where it is null.
@@ -103,6 +109,12 @@ class Batch(ABC):
             row: f"{field} is {brief(value)}, not {'UTF-8' if kind == BYTES else need.value}"
             for row, kind, value in zip(rows.tolist(), found.kinds, found.to_list(), strict=True)
         }
+
+    def sightings(self) -> Sightings:
+        """Of the fields that have been asked for so far."""
+        columns = {field: column for (field, _), column in self._columns.items() if len(self)}
+        read = frozenset(columns) - {RECORD, *METADATA}
+        return Sightings(read, frozenset(field for field in read if columns[field].kinds.max()))
 
     @property
     def partitions(self) -> Ints:

@@ -41,6 +41,11 @@ class PlainBatch(Batch):
         np.copyto(cells, column.cells, where=column.kinds == INT)
         return Column.of_numbers(cells)
 
+    def lacks(self, name: str) -> bool:
+        """Whether some record has no such name, not even with a null."""
+        records = [self._data] if isinstance(self._data, Mapping) else self._data
+        return any(name not in record for record in records)
+
     def _find(self, field: Field) -> Column:
         if not isinstance(self._data, Mapping):
             return Column.of([field.pick(record) for record in self._data])

@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from streamagg.columns.fields import Field
+from streamagg.columns.sightings import Sightings
 from streamagg.engine.job import Job
 from streamagg.engine.messages import Frontier, Partial, Report, Slice, pack
 from streamagg.errors import StreamaggError
@@ -48,7 +48,7 @@ class Outcome:
 
     records: int = 0  # that were folded or rejected
     rejects: dict[Reject, list[str]] = field(default_factory=dict)  # and the tables of each
-    fields_seen: set[Field] = field(default_factory=set)  # those that were not null throughout
+    sightings: Sightings = field(default_factory=Sightings)
 
 
 @dataclass
@@ -139,7 +139,6 @@ class Processor:
             batch, causes = whole or self._job.format.read(records, number, fields)
             unreadable = [Reject(number, *pair) for pair in causes.items()]
             outcome.records = max(outcome.records, len(records))
-            outcome.fields_seen.update(f for f in fields if batch.column(f).kinds.any())
             for each in folds:
                 each.state.reject(len(unreadable), unreadable)
                 for reject in unreadable + fold(each.state, batch):
@@ -147,6 +146,7 @@ class Processor:
                     if each.state.table.name not in tables:
                         tables.append(each.state.table.name)
                 each.end, each.due = slice.end, True
+            outcome.sightings |= batch.sightings()
         return outcome
 
     def _folds(self, number: int) -> Iterable[_Fold]:

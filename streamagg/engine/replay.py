@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamagg.ahead import map_ahead
-from streamagg.columns.fields import METADATA, Field
+from streamagg.columns.fields import METADATA
+from streamagg.columns.sightings import Sightings
 from streamagg.engine.dealing import Dealer
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError
+from streamagg.formats.csv import Csv
 from streamagg.formats.files import Block
 from streamagg.formats.format import Decoded
 from streamagg.formats.rejections import Rejections
@@ -28,7 +30,8 @@ class Replay:
         self._dealer = Dealer(partitions)
         self.engine = LocalEngine(topic, partitions)
         self.rejections = Rejections()
-        self._fields_seen: set[Field] = set(METADATA)
+        self._sightings = Sightings()
+        self._columns: dict[str, str] = {}  # the CSV column that each field was taken for
 
     def add(self, blocks: Iterable[Block]) -> None:
         """Blocks are decoded ahead, on other cores, and folded here in their order."""
@@ -37,7 +40,7 @@ class Replay:
             causes: dict[int, str] = {}
             for partition, part, decoded in parts:
                 outcome = self.engine.append(partition, part.records, decoded)
-                self._fields_seen |= outcome.fields_seen
+                self._sightings |= outcome.sightings
                 found = {reject.offset: reject.cause for reject in outcome.rejects}
                 lines = part.lines[np.searchsorted(part.records.offsets, list(found))]
                 causes.update(zip(lines.tolist(), found.values(), strict=True))
@@ -56,6 +59,8 @@ class Replay:
         try:
             for field in self.engine.job.fields:
                 block.format.check(field)
+                if isinstance(csv := block.format, Csv) and field not in METADATA:
+                    self._columns[field.flat_name] = csv.names[csv.place(field)]
         except UsageError as error:
             raise UsageError(f"{block.file}: {error}") from None
 
@@ -63,8 +68,10 @@ class Replay:
         self._check_fields(block)
         return self._dealer.deal(block)
 
-    def fields_never_seen(self) -> list[Field]:
-        """The fields that tables read and no record had, which are probably misspelt."""
-        if self.rejections.count == self.rejections.records:
-            return []
-        return [field for field in self.engine.job.fields if field not in self._fields_seen]
+    def warnings(self) -> Iterator[str]:
+        """About fields that would be null on a topic of these records."""
+        for field in self._sightings.unseen():
+            yield f"no record has the field {field!r}; is it misspelt?"
+        for field, column in self._columns.items():
+            if field != column and self.engine.job.topic.format != "csv":
+                yield f"{field!r} was taken for column {column!r}; on a topic, names must be exact"

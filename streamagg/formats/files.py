@@ -91,7 +91,9 @@ class FileReader:
             ):
                 assert isinstance(stream, io.BufferedIOBase)
                 pieces = self._as_utf8(stream, progress)
-                if format == "dump":
+                first = next(pieces, b"")
+                pieces = itertools.chain([first], pieces)
+                if format == "dump" or first.startswith(dump.MARK):
                     yield from self._dump_blocks(name, pieces)
                 elif format == "csv":
                     yield from self._csv_blocks(name, pieces)

@@ -3,6 +3,13 @@
 from streamagg.formats.files import Block
 
 _EXAMPLES = 5
+_ENCODING = "If the file has another encoding, name it with --encoding."
+_HINTS = {  # by how a file starts
+    b"[": "A JSON file needs one object on each line. To split an array: jq -c '.[]' FILE",
+    b"\x1f\x8b": "The file is compressed. Pipe it in: zcat FILE | streamagg ... -",
+    b"\xff\xfe": _ENCODING,
+    b"\xfe\xff": _ENCODING,
+}
 
 
 class Rejections:
@@ -10,9 +17,13 @@ class Rejections:
         self.records = 0  # rejected or not
         self.count = 0
         self.examples: list[str] = []
+        self._hint: str | None = None
 
     def add(self, block: Block, causes: dict[int, str]) -> None:
         """Count a block, given the cause for each line of it that was rejected."""
+        if 1 in causes:
+            start = block.records.values.take(slice(1)).to_list()[0] or b""
+            self._hint = next((h for mark, h in _HINTS.items() if start.startswith(mark)), None)
         self.records += len(block.records)
         self.count += len(causes)
         lines = sorted(causes)[: _EXAMPLES - len(self.examples)]
@@ -22,8 +33,10 @@ class Rejections:
         lines = [f"{self.count:,} of {self.records:,} records rejected:", *self.examples]
         if self.count > len(self.examples):
             lines.append(f"and {self.count - len(self.examples):,} more")
-        if any(example.endswith("UTF-8") for example in self.examples):
-            lines.append("If the file has another encoding, name it with --encoding.")
+        if self._hint:
+            lines.append(self._hint)
+        elif any(example.endswith("UTF-8") for example in self.examples):
+            lines.append(_ENCODING)
         elif self.count > max(0.9 * self.records, 1):
             lines.append("That is nearly all of them: check --format and the fields' names.")
         return "\n  ".join(lines)

@@ -38,6 +38,8 @@ class Broker:
     @classmethod
     def at(cls, address: str | None) -> Self:
         address = address or os.environ.get("STREAMAGG_BROKER") or "localhost:9092"
+        if not isinstance(address, str):
+            raise UsageError(f"brokers are named in one text, as 'a:9092,b:9092', not {address!r}")
         for server in address.split(","):
             host, _, port = server.strip().rpartition(":")
             if not (host and "/" not in host and port.isdecimal() and int(port) < 65536):

@@ -1,5 +1,6 @@
 """The control topic: a job's definitions, and each shard's latest report."""
 
+import time
 import uuid
 from typing import Any
 
@@ -7,12 +8,14 @@ from streamagg.engine import chunks
 from streamagg.engine.job import Definition
 from streamagg.engine.messages import Report, pack, unpack
 from streamagg.errors import StreamaggError
-from streamagg.kafka.cluster import LATEST, Cluster
+from streamagg.kafka.batches import Fetched
+from streamagg.kafka.cluster import LATEST, Cluster, MissingTopicError
 from streamagg.kafka.fetching import LONG_POLL, OutOfRangeError, fetch
 from streamagg.kafka.patience import warn_seldom
 from streamagg.kafka.sending import Messages, append
 
 _ENTRY: Any = Definition | Report
+_LONGEST_ABSENCE = 10  # seconds; a broker may lack a topic for a moment
 
 
 class LostDefinitionError(StreamaggError):
@@ -25,6 +28,7 @@ class Control:
     def __init__(self, cluster: Cluster, topic: str) -> None:
         self._cluster, self._topic = cluster, topic
         self._offset = 0
+        self._absent_since: float | None = None
         self.definition: Definition | None = None
         self.reports: dict[int, Report] = {}
 
@@ -35,14 +39,7 @@ class Control:
 
     async def read(self, cluster: Cluster) -> list[Report]:
         """Wait a moment for more entries, and return the reports among them."""
-        try:
-            fetched = await fetch(cluster, self._topic, 0, self._offset, LONG_POLL)
-        except OutOfRangeError:
-            raise LostDefinitionError(
-                f"{self._topic!r} was deleted or trimmed, so the job's definition is lost. "
-                "Stop its workers, and start afresh after `streamagg reset`"
-            ) from None
-        reports = []
+        fetched, reports = await self._fetch(cluster), []
         for offset, message in fetched.messages():
             entry = self._parse(offset, message)
             if isinstance(entry, Report):
@@ -53,6 +50,21 @@ class Control:
                 self.definition = entry
         self._offset = fetched.end
         return reports
+
+    async def _fetch(self, cluster: Cluster) -> Fetched:
+        since, self._absent_since = self._absent_since or time.monotonic(), None
+        try:
+            return await fetch(cluster, self._topic, 0, self._offset, LONG_POLL)
+        except MissingTopicError:
+            self._absent_since = since
+            if time.monotonic() < since + _LONGEST_ABSENCE:
+                raise
+        except OutOfRangeError:
+            pass
+        raise LostDefinitionError(
+            f"{self._topic!r} was deleted or trimmed, so the job's definition is lost. "
+            "Stop its workers, and start afresh after `streamagg reset`"
+        )
 
     @property
     def revision(self) -> int:

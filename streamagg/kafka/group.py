@@ -71,7 +71,8 @@ class Group:
             committed: Mapping[int, int] = {}
             while True:
                 await consumer.getmany(timeout_ms=_COMMIT_SECONDS * 1000)  # raises group errors
-                if (offsets := merged()) != committed and await self._commit(consumer, offsets):
+                offsets = merged()
+                if offsets and offsets != committed and await self._commit(consumer, offsets):
                     committed = offsets
         except KafkaError as error:
             denied = (

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping
 
 from streamagg.engine.chunks import CHUNK_BYTES
-from streamagg.engine.job import Definition, Job, define, revise
+from streamagg.engine.job import Definition, Job, define, fingerprint, revise
+from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError
 from streamagg.kafka import admin
-from streamagg.kafka.cluster import Cluster
+from streamagg.kafka.cluster import EARLIEST, Cluster
 from streamagg.kafka.control import Control
 from streamagg.kafka.names import Names
 from streamagg.kafka.settings import Settings
@@ -59,9 +60,12 @@ class Joining:
     async def _agree(self) -> Definition:
         settings = self._settings
         await self._control.catch_up()
+        if self._control.definition:
+            self._warn_of_idle_flags(self._control.definition)
         while True:
             if (logged := self._control.definition) is None:
-                starts = await self._cluster.offsets(self._topic.name, settings.start)
+                start = EARLIEST if settings.start is None else settings.start
+                starts = await self._cluster.offsets(self._topic.name, start)
                 wanted = define(self._topic, settings.shards or 1, dict(starts))
             else:
                 wanted = revise(logged, self._topic, settings.shards, settings.drop_tables)
@@ -71,6 +75,25 @@ class Joining:
             await self._control.catch_up()
             if logged and self._control.definition == wanted:
                 await self._drop_results(logged, wanted)
+
+    def _warn_of_idle_flags(self, logged: Definition) -> None:
+        """They are no error, so that a worker can be started again as it was."""
+        if self._settings.start is not None:
+            log.warning(
+                "--from does nothing: job %s began at %s. To begin again, run `streamagg reset`",
+                self._names.group,
+                Position(logged.starts),
+            )
+        for name in self._settings.drop_tables:
+            if name not in logged.tables:
+                reason = f"job {self._names.group} has no such table"
+            elif name in self._topic.tables and (
+                fingerprint(self._topic, name) == logged.tables[name].fingerprint
+            ):
+                reason = "the table is unchanged. If its code has changed, raise its `version`"
+            else:
+                continue
+            log.warning("--drop-table %s does nothing: %s", name, reason)
 
     async def _drop_results(self, old: Definition, new: Definition) -> None:
         for name, table in old.tables.items():

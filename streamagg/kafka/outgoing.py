@@ -45,6 +45,10 @@ def outgoing(
     return messages
 
 
+def keyless(messages: Messages) -> int:
+    return int((messages.keys.kinds == NULL).sum())
+
+
 def _as_text(keys: Column) -> Column:
     """Text stays as it is, and a number or a boolean is spelt as in JSON."""
     others = np.flatnonzero((keys.kinds != TEXT) & (keys.kinds != NULL))

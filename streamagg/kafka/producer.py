@@ -1,5 +1,6 @@
 """The producer that programs use."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Self
 
@@ -12,7 +13,7 @@ from streamagg.formats.json import Json
 from streamagg.formats.messages import Message, blocks_of
 from streamagg.formats.rejections import Rejections
 from streamagg.kafka.cluster import Broker, Cluster
-from streamagg.kafka.outgoing import outgoing
+from streamagg.kafka.outgoing import keyless, outgoing
 from streamagg.kafka.writer import TopicWriter
 
 
@@ -48,6 +49,8 @@ class AsyncProducer:
             messages = outgoing(block, field, writer.limit, rejections, as_is=key is None)
             if rejections.count:
                 raise StreamaggError(f"{rejections.examples[0]}; {sent:,} records were sent")
+            if field and keyless(messages) == len(messages):
+                warnings.warn(f"no record has the key {key!r}; is it misspelt?", stacklevel=2)
             position |= await writer.write(messages)
         return position
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from streamagg.kafka.cluster import EARLIEST, Broker
+from streamagg.kafka.cluster import Broker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -10,7 +10,7 @@ class Settings:
     broker: Broker
     app: str = "streamagg"
     shards: int | None = None  # None: as the job has, or 1 for a new job
-    start: int = EARLIEST  # of a new job; or LATEST, or a time in milliseconds
+    start: int | None = None  # of a new job: EARLIEST or None, LATEST, or a time in milliseconds
     replication_factor: int | None = None
     emit_every: float | None = 1.0  # seconds; None: no results topics
     allow_missing: bool = False

@@ -65,6 +65,12 @@ def split_name(text: str) -> tuple[str, str]:
 
 
 def parse_key(text: str) -> Key:
+    if not isinstance(text, str):
+        raise UsageError(f"a key is a field's name, not {text!r}; a `map` can compute a field")
+    if re.fullmatch(r"[\w. ]+(,[\w. ]+)+", text):
+        raise UsageError(
+            f'{text!r} is several keys: repeat --by, or give a list. One field is field("{text}")'
+        )
     if not (call := _CALL.fullmatch(text)):
         return Key(parse_field(text))
     if call[1] not in SPLITTERS:

@@ -17,7 +17,7 @@ from streamagg.columns._index import KeyIndex
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import BadValueError, Batch
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
+from streamagg.columns.fields import KEY, OFFSET, TIMESTAMP, Field
 from streamagg.columns.plain import PlainBatch
 from streamagg.tables.expressions import SPLITTERS, Key
 from streamagg.tables.state import EXAMPLES, Reject, TableState
@@ -119,6 +119,12 @@ class _Mapped(Batch):
         super().__init__(len(self._rows))
 
     def _decode(self, field: Field) -> Column:
+        made = self._rows if isinstance(self._rows, PlainBatch) else None
+        if made and field in (KEY, TIMESTAMP, OFFSET) and made.lacks(str(field)):
+            raise BadValueError(
+                f"the map made a row with no {field}: copy it from batch.values('{field}'), "
+                "or return batch.take(...)"
+            )
         return self._rows.column(field)
 
     @property

@@ -27,7 +27,7 @@ class Table:
                 f"a table cannot be named {name!r}: its name ends a topic's, so use letters, "
                 "digits, _ and -, start with a letter or a digit, and avoid 'rejected'"
             )
-        keys, aggregates = _named(by), _named(select)
+        keys, aggregates = _named({"key": by} if callable(by) else by), _named(select)
         self.name = name
         self.map = map
         self.by = {column: parse_key(key) for column, key in keys}

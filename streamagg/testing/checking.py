@@ -9,6 +9,7 @@ from streamagg.algebra.aggregator import Aggregator
 from streamagg.algebra.cases import Case, Record, Sample
 from streamagg.algebra.laws import Laws, Reference
 from streamagg.algebra.terms import BrokenLawError, Term, abridged
+from streamagg.columns.sightings import Sightings
 from streamagg.errors import UsageError
 from streamagg.testing import search
 from streamagg.testing.growth import growth_warning
@@ -85,7 +86,17 @@ class _Trial:
             case, broken = self._failure
             broken.evidence = [*case.describe(), *broken.evidence]
             raise broken
+        self._check_fields(records if isinstance(records, list) else list(self._drawn.values()))
         return growth_warning(self._laws.terms, many)
+
+    def _check_fields(self, records: list[Record]) -> None:
+        """Any aggregator keeps the laws if it is given nothing."""
+        sightings = Sightings()
+        for piece in Case([Sample(record, 0, 0) for record in records]).partitions:
+            self._laws.terms.state(piece).compute()
+            sightings |= piece.batch.sightings()
+        for field in sightings.unseen():
+            raise UsageError(f"no sample has the field {field!r}; is it misspelt?")
 
     def _fails(self, case: Case) -> bool:
         if self._shared:

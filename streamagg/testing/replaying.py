@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -34,6 +35,8 @@ def replay(
     """
     run, blocks = Replay(topic, partitions), read(topic, logs, reading)
     run.add(blocks if until is None else _below(Position(until), blocks, Dealer(partitions)))
+    for warning in run.warnings():
+        warnings.warn(warning, stacklevel=2)
     return tables_of(run)
 
 

@@ -15,6 +15,7 @@ from streamagg.tables.query import PAGE_ROWS
 from streamagg.web import wire
 
 _Body = TypeVar("_Body")
+_BRIEF = 10  # seconds that a listing waits, which outlasts a failover
 _TIME_TO_READ = 60  # seconds beyond the wait
 
 
@@ -48,7 +49,9 @@ class Connection:
         given = {name: value for name, value in options.items() if value is not None}
         parameters = [("key", part) for part in key] + [(n, str(v)) for n, v in given.items()]
         path = f"/tables/{quote(table, safe='')}"
-        return await self._get(path, Answer, parameters, options.get("timeout", 30))
+        if not isinstance(wait := given.get("timeout", 30), int | float):
+            raise UsageError(f"a timeout is a number of seconds, not {wait!r}")
+        return await self._get(path, Answer, parameters, wait)
 
     async def pages(
         self, table: str, key: Sequence[str], options: Options
@@ -62,7 +65,7 @@ class Connection:
             options = {**options, "after": page.next, "at_least": page.position, "fresh": False}
 
     async def tables(self) -> list[Summary]:
-        return (await self._get("/tables", _Listing, [], 30)).tables
+        return (await self._get("/tables", _Listing, {"timeout": _BRIEF}, _BRIEF)).tables
 
     async def snapshots(self, table: str) -> Snapshots:
         return await self._get(f"/snapshots/{quote(table, safe='')}", Snapshots, [], 30)

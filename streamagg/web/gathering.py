@@ -54,7 +54,7 @@ class Gatherer:
         reached = least(reading.position for reading in readings.values())
         if not reached.covers(at_least):
             raise wire.BehindError(
-                f"table {table!r} reached {reached} in time, not {at_least}", reached
+                f"timed out waiting for {at_least}: table {table!r} is at {reached}", reached
             )
         return readings
 

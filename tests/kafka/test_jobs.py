@@ -43,6 +43,7 @@ def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, to
     shares = new.table("shares")
     assert shares.rows == [{"k": "a", "total": 20}, {"k": "b", "total": 4}]
     assert shares.rejected == 2
+    assert "misspelt" not in new.log
     assert re.match(r"ZeroDivisionError: .* \(job.py:6\)", shares.rejects[0].cause)
     later = kafka.read(f"streamagg.{topic}._partials")[end:]
     sent = [unpack(chunks.parse(message.value()).data, list[Partial]) for message in later]

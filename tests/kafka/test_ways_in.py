@@ -34,7 +34,7 @@ def test_plain_twins_read_their_own_writes(kafka, topic):
         assert [(t.name, t.rows, t.lag) for t in client.tables()] == [("spend", 2, 0)]
         with pytest.raises(UsageError, match="did you mean 'spend'"):
             client.table("spent")
-        with pytest.raises(TimeoutError, match="not 0:999"):
+        with pytest.raises(TimeoutError, match="waiting for 0:999"):
             client.table("spend", at_least="0:999", timeout=0.1)
 
 
