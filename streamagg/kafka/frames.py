@@ -5,6 +5,7 @@ reading once aiokafka has connected and authenticated. It rests on aiokafka's pr
 """
 
 import asyncio
+import socket
 import time
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from aiokafka.client import AIOKafkaClient, ConnectionGroup
 
 _LONGEST_STRING = 2**15 - 1
+_FEW_BYTES, _AT_ONCE = 1 << 16, 2 << 20
 
 
 async def read_in_place(client: AIOKafkaClient, node: int) -> None:
@@ -31,14 +33,22 @@ class _Frames(asyncio.BufferedProtocol):
     def __init__(self, connection: Any, stream: asyncio.Protocol) -> None:
         self._connection, self._stream = connection, stream
         self._size = self._frame = self._unfilled = memoryview(bytearray(4))
+        self._socket, self._enough = connection._writer.transport.get_extra_info("socket"), 1
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled
 
     def buffer_updated(self, nbytes: int) -> None:
         self._unfilled = self._unfilled[nbytes:]
-        if self._unfilled:
-            return
+        if not self._unfilled:
+            self._next()
+        # Waking for each packet of a large response would cost more than reading it.
+        enough = min(len(self._unfilled), _AT_ONCE) if len(self._unfilled) > _FEW_BYTES else 1
+        if enough != self._enough:
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, enough)
+            self._enough = enough
+
+    def _next(self) -> None:
         if self._frame is self._size:
             self._frame = np.empty(int.from_bytes(self._size, signed=True), np.uint8).data
         else:
