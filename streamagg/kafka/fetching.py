@@ -14,8 +14,8 @@ from streamagg.kafka.batches import Fetched
 from streamagg.kafka.cluster import READ_COMMITTED, Cluster
 
 LONG_POLL = 0.5  # seconds
-_PARTITION_BYTES = 2 << 20
-_RESPONSE_BYTES = 8 << 20
+_SCAN_BYTES = 2 << 20
+_RESPONSE_BYTES = 8 << 20  # which one partition may fill: its keys then stay in the CPU's cache
 
 
 class OutOfRangeError(UnavailableError):
@@ -63,7 +63,7 @@ async def fetch(
     partition: int,
     offset: int,
     wait: float = 0,
-    size: int = _PARTITION_BYTES,
+    size: int = _SCAN_BYTES,
 ) -> Fetched:
     """About `size` bytes, and at least one batch if there is one within `wait` seconds."""
     (node,) = await cluster.by_leader(topic, [partition])
@@ -123,7 +123,7 @@ class Fetcher:
         return everything
 
     def _ask(self, node: int, offsets: Mapping[int, int], wait: float) -> None:
-        request = _fetch_from(self._cluster, node, self._topic, offsets, wait, _PARTITION_BYTES)
+        request = _fetch_from(self._cluster, node, self._topic, offsets, wait, _RESPONSE_BYTES)
         self._open[node] = asyncio.create_task(request)
 
     def cancel(self) -> None:
