@@ -11,18 +11,20 @@ _Result = TypeVar("_Result")
 _MOST_THREADS = 4  # the caller's own share of the work keeps no more than these busy
 
 
-def map_ahead(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """`map`, with the next few results being made while the caller uses this one."""
+def map_ahead(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], *, in_turn: bool = False
+) -> Iterator[_Result]:
+    """`map`, with the next few results being made meanwhile: at once, or else `in_turn`."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
-    if threads == 1:
+    if (cores or 1) == 1:
         yield from map(function, items)
         return
+    threads = 1 if in_turn else min(cores or 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         coming: deque[Future[_Result]] = deque()
         for item in items:
             coming.append(pool.submit(function, item))
-            if len(coming) > 2 * threads:
+            if len(coming) > threads + 1:
                 yield coming.popleft().result()
         while coming:
             yield coming.popleft().result()

@@ -4,6 +4,7 @@ import asyncio
 import threading
 import weakref
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, Self, TypeAlias, TypeVar
 
 _Result = TypeVar("_Result")
@@ -19,11 +20,14 @@ class Blocking:
         thread.start()
         self._finish = weakref.finalize(self, _stop, self._loop, thread)
 
-    def _wait(self, coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+    def _start(self, coroutine: Coroutine[Any, Any, _Result]) -> Future[_Result]:
         if not self._finish.alive:
             coroutine.close()
             raise RuntimeError(f"this {type(self).__name__} is closed")
-        future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+
+    def _wait(self, coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+        future = self._start(coroutine)
         try:
             return future.result()
         finally:

@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from streamagg.columns.arrays import Floats, Ints
 from streamagg.columns.column import Column
 
@@ -7,3 +10,6 @@ def fold(integers: Ints, floats: Floats, groups: Ints, numbers: Column) -> bool:
 def merge_integers(totals: Ints, groups: Ints, other: Ints) -> None: ...
 def merge_floats(totals: Floats, groups: Ints, other: Floats) -> None: ...
 def count(counts: Ints, groups: Ints) -> None: ...
+def results(
+    integers: Ints, floats: Floats, groups: Ints, mean: bool, column: Column
+) -> NDArray[np.bool_]: ...

@@ -1,13 +1,16 @@
 """Adding into counts, and the totals that totals.py describes."""
 
 from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from streamagg.columns.cells cimport *
+
+import numpy as np
 
 cdef enum:
     AHEAD = 32  # rows whose cache misses overlap
 
+cdef int64_t EXACT = 1LL << 53
 cdef double HUGE = 2.0 ** 900  # no count of floats below this can overflow their sum
 HUGE_FLOAT = HUGE
 
@@ -49,6 +52,34 @@ def fold(int64_t[:, ::1] integers, double[:, ::1] floats, const int64_t[::1] gro
                 integers[groups[row], 0] += 1
                 any_huge = True
     return any_huge
+
+
+def results(
+    const int64_t[:, ::1] integers, const double[:, ::1] floats, const int64_t[::1] groups,
+    bint mean, column,
+):
+    """Fill a column of nulls. Returns a mask of the rows whose integers a float cannot hold."""
+    cdef Cells out = view(column)
+    mask = np.empty(out.size, np.bool_)
+    cdef uint8_t[::1] wide = mask.view(np.uint8)
+    cdef double[3] no_floats = [0, 0, 0]
+    cdef const double* part = no_floats
+    cdef const int64_t* whole
+    cdef double total
+    cdef Py_ssize_t row
+    with nogil:
+        for row in range(out.size):
+            whole = &integers[groups[row], 0]
+            if floats.shape[0]:
+                part = &floats[groups[row], 0]
+            wide[row] = whole[2] != whole[1] >> 63 or not -EXACT <= whole[1] <= EXACT
+            if part[0] > 0 or (mean and whole[0] > 0):
+                total = (part[1] + whole[1]) + part[2]
+                total /= whole[0] + part[0] if mean else 1
+                out.kinds[row], out.cells[row] = FLOAT, as_cell(total)
+            elif whole[0] > 0:
+                out.kinds[row], out.cells[row] = INT, whole[1]
+    return mask
 
 
 def count(int64_t[::1] counts, const int64_t[::1] groups):

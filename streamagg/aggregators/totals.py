@@ -14,7 +14,7 @@ from streamagg.aggregators.outliers import Outliers
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Floats, Ints, expect, grown
 from streamagg.columns.batch import Batch
-from streamagg.columns.column import BIG, FLOAT, INT, NULL, Column
+from streamagg.columns.column import BIG, FLOAT, Column
 from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 
@@ -57,28 +57,16 @@ class _Totals(States):
         self._outliers.comb(groups, other._outliers)
 
     def results(self, groups: Ints) -> Column:
-        count, low, high = self._integers.take(groups, axis=0).T
-        kinds, cells = np.where(count > 0, np.uint8(INT), np.uint8(NULL)), low.copy()
-        if len(self._floats) or self._mean:
-            floats, total, error = self._floats_of(groups).T
-            total = (total + low) + error
-            inexact = (floats > 0) | (self._mean & (count > 0))
-            if self._mean:
-                total /= np.maximum(count + floats, 1)
-            kinds[inexact], cells[inexact] = FLOAT, total.view(np.int64)[inexact]
-        results = Column(kinds, cells, np.empty(0, np.uint8))
-        wide = (high != low >> 63) | (low > 2**53) | (low < -(2**53))
+        results = Column.blank(len(groups))
+        wide = _totals.results(self._integers, self._floats, groups, self._mean, results)
         wide[self._outliers.among(groups)] = True
         if not wide.any():
             return results
         return results.replace(np.flatnonzero(wide), Column.of([*map(self._exact, groups[wide])]))
 
-    def _floats_of(self, groups: Ints) -> Floats:
-        return self._floats.take(groups, 0) if len(self._floats) else np.zeros((len(groups), 3))
-
     def _exact(self, group: int) -> int | float:
         count, low, high = self._integers[group].tolist()
-        floats, total, error = self._floats_of(np.array([group]))[0].tolist()
+        floats, total, error = self._floats[group].tolist() if len(self._floats) else (0, 0, 0)
         whole: int = (high << 64) + low % 2**64 + self._outliers.get(group, 0)
         if not (floats or self._mean):
             return whole

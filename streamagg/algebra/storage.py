@@ -108,7 +108,7 @@ def _tagged(value: Any) -> Any:
     if kind in _NATIVE or (kind is int and -(2**63) <= value < 2**64):
         return value
     if kind is list:
-        return [_tagged(item) for item in value]
+        return [item if type(item) in _NATIVE else _tagged(item) for item in value]
     if kind is dict and all(type(key) is str for key in value):
         return {key: _tagged(item) for key, item in value.items()}
     if isinstance(value, np.generic):

@@ -1,12 +1,14 @@
 """`streamagg produce`."""
 
-import asyncio
 import itertools
 import sys
+from concurrent.futures import Future
 
 import click
 
+from streamagg.blocking import Blocking
 from streamagg.cli import options, progress
+from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.output import warn
 from streamagg.columns.fields import Field, parse_field
 from streamagg.engine.position import Position
@@ -46,27 +48,26 @@ def command(
     """
     reader = FileReader(format, None, delimiter, columns, encoding)
     field, rejections = None if key is None else parse_field(key), Rejections()
-    position, unkeyed = Position(), 0
     for file in files:
         reader.format_of(file)  # a wrong call sends nothing
-    # Files are read between runs of the loop, so that Ctrl-C ends a wait for standard input.
-    with progress.reading(files) as advance, asyncio.Runner() as runner:
+    keep_freed_memory()
+    with progress.reading(files) as advance, _Sender(Broker.at(broker)) as sender:
         blocks = (block for file in files for block in reader.read(file, advance))
-        first = next(blocks, None)
+        first, unkeyed = next(blocks, None), 0
         if first and field:
             first.format.check(field)
-        cluster = runner.run(_connect(Broker.at(broker)))
+        writer = sender.open(topic, partitions or (first and first.partitions))
+        if partitions not in (None, writer.partitions):
+            warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
         try:
-            wanted = partitions or (first and first.partitions)
-            writer = runner.run(TopicWriter.open(cluster, topic, wanted))
-            if partitions not in (None, writer.partitions):
-                warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
             for block in itertools.chain([first], blocks) if first else ():
                 messages = _messages(writer, block, field, rejections)
-                position |= runner.run(writer.write(messages, block.partition))
+                sender.send(writer, messages, block.partition)
                 unkeyed += keyless(messages)
-        finally:
-            runner.run(cluster.close())
+        except StreamaggError:
+            sender.finish()  # so that all before the fault is sent
+            raise
+        position = sender.finish()
     if rejections.count:
         warn(rejections)
     if key and unkeyed:
@@ -79,8 +80,30 @@ def command(
     sys.exit(options.REJECTED if rejections.count else 0)
 
 
-async def _connect(broker: Broker) -> Cluster:
-    return Cluster(broker)  # which needs a running loop
+class _Sender(Blocking):
+    """Sends one block while the next is read."""
+
+    def __init__(self, broker: Broker) -> None:
+        super().__init__(lambda: self._cluster.close())
+        self._cluster = self._wait(self._connect(broker))
+        self._position = Position()
+        self._sending: Future[Position] | None = None
+
+    async def _connect(self, broker: Broker) -> Cluster:
+        return Cluster(broker)  # which needs a running loop
+
+    def open(self, topic: str, partitions: int | None) -> TopicWriter:
+        return self._wait(TopicWriter.open(self._cluster, topic, partitions))
+
+    def send(self, writer: TopicWriter, messages: Messages, partition: int | None) -> None:
+        self.finish()
+        self._sending = self._start(writer.write(messages, partition))
+
+    def finish(self) -> Position:
+        """The position that covers all that was sent."""
+        if self._sending:
+            self._position |= self._sending.result()
+        return self._position
 
 
 def _messages(

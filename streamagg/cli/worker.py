@@ -1,5 +1,6 @@
 """`streamagg worker`."""
 
+import gc
 import logging
 import socket
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 import click
 
 from streamagg.cli import options
-from streamagg.cli.allocator import keep_freed_memory
+from streamagg.cli.allocator import keep_freed_memory, release_memory_when_quiet
 from streamagg.cli.jobs import LiveJobFlags, live_topics_of
 from streamagg.cli.processes import run_processes
 from streamagg.cli.stopping import run_until_stopped
@@ -157,6 +158,7 @@ async def _work(
     from streamagg.kafka.worker import Worker
     from streamagg.web.api import serving
 
+    gc.freeze()  # or each full collection would walk all the modules, and hold up queries
     workers = [Worker(topic, settings) for topic in topics]
     async with serving(workers, host, port) as port, Tasks() as tasks:
         name = socket.getfqdn() if host in ("0.0.0.0", "::") else host
@@ -164,5 +166,6 @@ async def _work(
         log.info("serving at %s", url)
         if host not in ("127.0.0.1", "::1", "localhost"):
             log.warning("anyone who can reach %s can read the tables", url)
+        tasks.start(release_memory_when_quiet())
         for worker in workers:
             tasks.start(worker.run(url))

@@ -62,6 +62,30 @@ cdef object all_ones(object n):
     return (1 << 8 * n) - 1
 
 
+cdef inline uint8_t* write_text(
+    uint8_t* out, const uint8_t* text, Py_ssize_t n, const uint8_t* heap_end
+) noexcept nogil:
+    if n <= SHORT and heap_end - text >= SHORT:  # no branch on its length
+        memcpy(out, text, SHORT)
+    else:
+        copy(out, text, n)
+    return out + n
+
+
+cdef Py_ssize_t write_texts(Cells column, Cells keys, uint8_t** after) noexcept nogil:
+    """The commonest keys, one text each, for as long as they last. Returns how many."""
+    cdef uint8_t* out = keys.heap
+    cdef Py_ssize_t n, row = 0
+    while row < keys.size and column.kinds[row] == TEXT:
+        n = length_at(&column, row)
+        keys.kinds[row], keys.cells[row] = BYTES, span(out - keys.heap, n + 1)
+        out[0] = TEXT_TAG
+        out = write_text(out + 1, bytes_at(&column, row), n, column.heap_end)
+        row += 1
+    after[0] = out
+    return row
+
+
 cdef inline uint8_t* write_value(
     uint8_t* out, const Cells* column, Py_ssize_t row, bint last
 ) except NULL nogil:
@@ -74,11 +98,7 @@ cdef inline uint8_t* write_value(
         out[0] = TEXT_TAG
         out += 1
         if last:
-            if n <= SHORT and column.heap_end - text >= SHORT:  # no branch on its length
-                memcpy(out, text, SHORT)
-            else:
-                copy(out, text, n)
-            return out + n
+            return write_text(out, text, n, column.heap_end)
         for i in range(n):
             out[0], out[1] = text[i], 0xFF
             out += 1 + (text[i] == 0)
@@ -122,7 +142,7 @@ def encode(list columns, Py_ssize_t size):
         keys = view(result)
         out = keys.heap
         with nogil:
-            for row in range(size):
+            for row in range(write_texts(parts[0], keys, &out) if width == 1 else 0, size):
                 start = out
                 for i in range(width):
                     out = write_value(out, &parts[i], row, i == width - 1)

@@ -62,7 +62,7 @@ class Column:
     @property
     def lengths(self) -> Ints:
         """The bytes that each row has on the heap."""
-        return np.where(self.kinds >= BIG, self.cells & LONGEST_VALUE, 0)
+        return (self.cells & LONGEST_VALUE) * (self.kinds >= BIG)
 
     def take(self, rows: Rows) -> "Column":
         kinds, cells = self.kinds[rows], self.cells[rows]

@@ -34,17 +34,22 @@ class Replay:
         self._columns: dict[str, str] = {}  # the CSV column that each field was taken for
 
     def add(self, blocks: Iterable[Block]) -> None:
-        """Blocks are decoded ahead, on other cores, and folded here in their order."""
+        """Reading, decoding and folding go on side by side."""
         dealt = ((block, list(self._deal(block))) for block in blocks)
-        for block, parts in map_ahead(self._decode, dealt):
-            causes: dict[int, str] = {}
-            for partition, part, decoded in parts:
-                outcome = self.engine.append(partition, part.records, decoded)
-                self._sightings |= outcome.sightings
-                found = {reject.offset: reject.cause for reject in outcome.rejects}
-                lines = part.lines[np.searchsorted(part.records.offsets, list(found))]
-                causes.update(zip(lines.tolist(), found.values(), strict=True))
+        for block, causes in map_ahead(self._fold, map_ahead(self._decode, dealt), in_turn=True):
             self.rejections.add(block, causes)
+
+    def _fold(self, ready: tuple[Block, list[_Part]]) -> tuple[Block, dict[int, str]]:
+        """Also gives the cause for each line that was rejected."""
+        block, parts = ready
+        causes: dict[int, str] = {}
+        for partition, part, decoded in parts:
+            outcome = self.engine.append(partition, part.records, decoded)
+            self._sightings |= outcome.sightings
+            found = {reject.offset: reject.cause for reject in outcome.rejects}
+            lines = part.lines[np.searchsorted(part.records.offsets, list(found))]
+            causes.update(zip(lines.tolist(), found.values(), strict=True))
+        return block, causes
 
     def _decode(self, dealt: tuple[Block, list[tuple[int, Block]]]) -> tuple[Block, list[_Part]]:
         (block, parts), job, ready = dealt, self.engine.job, []

@@ -83,6 +83,18 @@ cdef Py_ssize_t count_breaks(Text p, Text end) noexcept nogil:
     return breaks
 
 
+cdef Py_ssize_t count_break_bytes(Text p, Text end) noexcept nogil:
+    """In runs that a byte can count, so that the compiler uses vectors."""
+    cdef Py_ssize_t i, total = 0
+    cdef uint8_t count
+    while p < end:
+        count = 0
+        for i in range(min(end - p, 240)):
+            count += (p[i] == c'\n') | (p[i] == c'\r')
+        total, p = total + count, p + 240
+    return total
+
+
 def cut(const uint8_t[::1] data, int delimiter, bint last):
     """The whole records in `data` that are not blank; `last` if no more data follows.
 
@@ -93,7 +105,10 @@ def cut(const uint8_t[::1] data, int delimiter, bint last):
     cdef Text first = &data[0], p = first, end = first + data.shape[0], stop, quoted
     cdef Text next_lf = NULL, next_cr = NULL, next_quote = <Text>NULL if delimiter >= 0 else end
     cdef Py_ssize_t count = 0, line = 0, lines
-    cdef int64_t[:, ::1] out = np.empty((2, data.shape[0] // 2 + 1), np.int64)
+    cdef Py_ssize_t most
+    with nogil:
+        most = 1 + count_break_bytes(p, end)
+    cdef int64_t[:, ::1] out = np.empty((2, most), np.int64)
     with nogil:
         while p < end:
             next_lf = find(p, end, c'\n') if next_lf < p else next_lf
@@ -111,7 +126,7 @@ def cut(const uint8_t[::1] data, int delimiter, bint last):
                 count += 1
             line += lines
             p = min(end, stop + 1 + (end - stop >= 2 and stop[0] == c'\r' and stop[1] == c'\n'))
-    cells, starts = out.base[:, :count].copy()
+    cells, starts = out.base[:, :count]
     records = Column(np.full(count, BYTES, np.uint8), cells, np.asarray(data))
     return records, starts, p - first, line
 

@@ -24,7 +24,7 @@ from streamagg.formats.json import Json
 from streamagg.formats.records import Records
 from streamagg.formats.text import Text
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 4 << 20
 LONGEST_RECORD = 64 << 20
 _SAMPLE_CHARACTERS = 120_000  # below the csv module's limit for a cell
 

@@ -31,7 +31,8 @@ class Records:
         return Records(keys, values, self.timestamps[rows], self.offsets[rows])
 
     def since(self, offset: int) -> "Records":
-        return self.take(slice(int(np.searchsorted(self.offsets, offset)), None))
+        start = int(self.offsets.searchsorted(offset))
+        return self.take(slice(start, None)) if start else self
 
     def before(self, offset: int) -> "Records":
         return self.take(slice(int(np.searchsorted(self.offsets, offset))))

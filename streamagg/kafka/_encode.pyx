@@ -11,6 +11,9 @@ import numpy as np
 
 crc32c_init()
 
+cdef enum:
+    AHEAD = 16  # rows whose cache misses overlap
+
 
 cdef inline void put(uint8_t* out, int64_t value, int width) noexcept nogil:
     cdef int i
@@ -50,7 +53,7 @@ def batch(list columns, const int64_t[::1] times, tuple producer):
 
     The columns are the keys, the values, and then the names and the values of each header.
     """
-    cdef Py_ssize_t row, i, width = len(columns), size = times.shape[0]
+    cdef Py_ssize_t row, ahead, i, width = len(columns), size = times.shape[0]
     cdef int64_t length, latest = times[0], room = RECORDS_AT
     cdef Cells* parts = views(columns)
     for i in range(width):
@@ -60,6 +63,10 @@ def batch(list columns, const int64_t[::1] times, tuple producer):
     cdef uint8_t* out = first + RECORDS_AT
     with nogil:
         for row in range(size):
+            ahead = min(row + AHEAD, size - 1)
+            if parts[1].kinds[ahead] >= BIG:  # one partition's values lie far apart
+                prefetch(bytes_at(&parts[1], ahead))
+                prefetch(bytes_at(&parts[1], ahead) + length_at(&parts[1], ahead))
             length = 2 + varint_size(times[row] - times[0]) + varint_size(row)
             for i in range(width):
                 length += varint_size(length_or_null(&parts[i], row))

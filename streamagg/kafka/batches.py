@@ -38,6 +38,10 @@ class Fetched(NamedTuple):
     def end(self) -> int:
         return _decode.end_offset(self.data, self.offset)
 
+    @property
+    def behind(self) -> bool:
+        return self.end < self.stable_offset
+
     def slices(self) -> Iterator[Slice]:
         """Every offset up to `end` is in one slice, whether or not it holds a record."""
         try:
@@ -63,11 +67,12 @@ class Fetched(NamedTuple):
 
     def _slices(self) -> Iterator[Slice]:
         headers = _decode.headers(self.data)
-        headers = headers[headers["next_offset"] > self.offset]
+        headers = headers[headers["next_offset"].searchsorted(self.offset, "right") :]
         committed, start = self._committed(headers), self.offset
         while len(headers):
             data, taken = self._decompress(headers, committed)
-            records = Records(*_decode.records(data, headers[:taken][committed[:taken]]))
+            wanted = headers[:taken] if committed.all() else headers[:taken][committed[:taken]]
+            records = Records(*_decode.records(data, wanted))
             yield Slice(start, end := _frontier(headers[taken - 1]), records.since(start))
             headers, committed, start = headers[taken:], committed[taken:], end.offset
 

@@ -101,8 +101,8 @@ class Fetcher:
     async def next(self, offsets: Mapping[int, int], timeout: float, *, steady: bool) -> Response:
         """Whatever arrives within the timeout, which may have been asked for by an earlier call.
 
-        A `steady` caller will go on from where the data ends. So a request may wait for data,
-        and the next one is sent at once, to arrive while the caller works.
+        A `steady` caller will go on from where the data ends. So a request may wait for data.
+        If there is more, the next one is sent at once, to arrive while the caller works.
         """
         leaders = await self._cluster.by_leader(self._topic, offsets)
         wanted = {node: {p: offsets[p] for p in led} for node, led in leaders.items()}
@@ -118,7 +118,7 @@ class Fetcher:
             everything.fetched.extend(fetched)
             everything.errors.extend(failures)
             on_course = {f.partition: f.offset for f in fetched} == wanted.get(node)
-            if steady and on_course and any(f.data for f in fetched):
+            if steady and on_course and any(f.behind for f in fetched):
                 self._ask(node, {f.partition: f.end for f in fetched}, LONG_POLL)
         return everything
 

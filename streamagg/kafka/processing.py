@@ -24,11 +24,10 @@ from streamagg.kafka.sending import Messages, append
 from streamagg.kafka.settings import Settings
 from streamagg.kafka.suspicion import Suspicion
 
-# Partials go often when caught up, for fresh answers, and seldom when behind, for throughput.
-_SHORTEST_PAUSE = 0.01
-_PAUSE_FOR_COST = 4  # times what the last partials took to cut and send
-_PAUSE_WHEN_BEHIND = 1.0
-_PAUSE_FOR_COST_BEHIND = 20
+# When caught up, each fetch is sent on at once, for fresh answers, and a rest follows. When behind,
+# partials go seldom, for throughput. Both pauses grow with what the last partials took to cut.
+_REST, _REST_FOR_COST = 0.005, 2
+_PAUSE, _PAUSE_FOR_COST = 1.0, 30
 _LONGEST_PAUSE = 5.0
 
 
@@ -44,7 +43,7 @@ class Processing:
         self._suspicion = Suspicion(job)
         self._partitions: list[int] = []
         self._reports: list[Report] = []
-        self._behind = False
+        self._behind: set[int] = set()  # partitions
         self._flushed_at = self._flush_cost = 0.0
         self.merged: dict[int, int] = {}
 
@@ -74,7 +73,11 @@ class Processing:
             processor.hear(self._reports.pop(0))
         processor.assign(self._partitions)
         self.merged = processor.merged()
-        if processor.due and (self._until_flush() <= 0 or processor.nbytes > FLUSH_BYTES):
+        self._behind &= self.merged.keys()
+        if processor.due and not self._behind:
+            await self._flush()
+            await asyncio.sleep(self._pause(_REST, _REST_FOR_COST))
+        elif processor.due and (self._until_flush() <= 0 or processor.nbytes > FLUSH_BYTES):
             await self._flush()
 
         ends = processor.ends()
@@ -84,8 +87,8 @@ class Processing:
         if errors:
             self._guard.doubt()
         await self._guard.check(ends)
-        if fetched:
-            self._behind = any(each.end < each.stable_offset for each in fetched)
+        for each in fetched:
+            (self._behind.add if each.behind else self._behind.discard)(each.partition)
         if any(each.data for each in fetched):
             await self._send_letters(
                 await self._lane(self._fold, fetched, letter_limit), letter_limit
@@ -101,12 +104,11 @@ class Processing:
                 await back_off(error)
                 break
 
+    def _pause(self, least: float, for_cost: float) -> float:
+        return min(max(least, for_cost * self._flush_cost), _LONGEST_PAUSE)
+
     def _until_flush(self) -> float:
-        if self._behind:
-            pause = max(_PAUSE_WHEN_BEHIND, _PAUSE_FOR_COST_BEHIND * self._flush_cost)
-        else:
-            pause = max(_SHORTEST_PAUSE, _PAUSE_FOR_COST * self._flush_cost)
-        return self._flushed_at + min(pause, _LONGEST_PAUSE) - time.monotonic()
+        return self._flushed_at + self._pause(_PAUSE, _PAUSE_FOR_COST) - time.monotonic()
 
     def _fold(self, fetched: list[Fetched], letter_limit: int) -> list[Messages]:
         letters = []
@@ -124,10 +126,13 @@ class Processing:
             await self._append(self._names.rejected, 0, batch)
 
     async def _flush(self) -> None:
-        started = time.monotonic()
-        await asyncio.gather(*map(self._send, await self._lane(self._processor.flush)))
+        await asyncio.gather(*map(self._send, await self._lane(self._cut)))
         self._flushed_at = time.monotonic()
-        self._flush_cost = self._flushed_at - started
+
+    def _cut(self) -> list[Send]:
+        started, sends = time.thread_time(), self._processor.flush()
+        self._flush_cost = time.thread_time() - started
+        return sends
 
     async def _send(self, send: Send) -> None:
         """A chunk that is logged twice does no harm, so each is sent until it is acknowledged."""

@@ -87,8 +87,11 @@ cdef Py_ssize_t split_tokens(const Cells* texts, int64_t* cells, int64_t* rows) 
         while p < end:
             start = p
             stop = p = past_ascii_token(p, end, texts.heap_end)
-            while p < end and not next_traits(&p, end) & SPACE:
-                stop = p
+            if p < end and p[0] == c' ':
+                p += 1
+            else:
+                while p < end and not next_traits(&p, end) & SPACE:
+                    stop = p
             if stop > start:
                 cells[count], rows[count] = span(start - texts.heap, stop - start), row
                 count += 1

@@ -42,7 +42,7 @@ class Reader:
             groups = order[start : start + query.limit + 1]
         columns = state.rows(groups)
         values = zip(*(column.to_list() for column in columns.values()), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in values]
+        return list(map(dict, map(zip, itertools.repeat(columns), values)))
 
     def _key_order(self) -> Ints:
         """The groups by key. Keys are only ever added, so only the new ones are sorted."""

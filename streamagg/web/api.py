@@ -74,7 +74,11 @@ class _Routes:
         if wait.fresh:
             at_least |= await within(deadline - time.monotonic(), source.end)
         readings = await self._gatherers[source.name].read(shards, name, query, at_least, deadline)
-        return _json(await asyncio.to_thread(lambda: wire.encode(combine(table, query, readings))))
+
+        def body() -> bytes:
+            return wire.encode(combine(table, query, readings))
+
+        return _json(body() if query.key else await asyncio.to_thread(body))
 
     async def tables(self, request: web.Request) -> web.Response:
         deadline, summaries = time.monotonic() + _parameters(request)[1].timeout, []
