@@ -4,6 +4,7 @@ Run as a script, it serves at localhost:9092, or at the port given, until interr
 """
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -30,9 +31,14 @@ def missing_tools():
 
 
 def fetch_jars(artifacts=ARTIFACTS, libs=LIBS):
-    if libs.exists():
-        return
     CACHE.mkdir(parents=True, exist_ok=True)
+    with Path(CACHE, "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run in several processes
+        if not libs.exists():
+            _download(artifacts, libs)
+
+
+def _download(artifacts, libs):
     dependencies = "".join(
         f"<dependency><groupId>{group}</groupId><artifactId>{name}</artifactId>"
         f"<version>{version}</version></dependency>"

@@ -87,6 +87,7 @@ records = st.fixed_dictionaries(
 
 @settings(max_examples=50)
 @given(st.lists(records, max_size=30), st.integers(1, 5))
+@pytest.mark.filterwarnings("ignore:no record has the field")
 def test_each_key_gets_its_own_state(log, partitions):
     topic = Topic("t")
     select = {
