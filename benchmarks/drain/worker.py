@@ -44,6 +44,7 @@ def run(trial: Trial, app: str) -> tuple[Run, Answer]:
                             rows = client.table("result", timeout=PATIENCE).rows
                     if (answer := trial.events.answer_in(rows)) == trial.answer:
                         break
+                    changed = time.monotonic()  # a long check is no silence
                 time.sleep(0.01)
         return last._replace(wall=caught_up.wall), answer
 
