@@ -26,7 +26,7 @@ class States(ABC):
 
     @abstractmethod
     def comb(self, groups: Ints, other: Self) -> None:
-        """Merge the other's state i into the state of `groups[i]`. No group comes twice."""
+        """Merge the other's state i into the state of `groups[i]`. A group may come again."""
 
     @abstractmethod
     def results(self, groups: Ints) -> Column: ...

@@ -16,14 +16,16 @@ from streamagg.kafka.fetching import read_log
 @click.argument("topic")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Stop after so many records.")
 @options.broker
-def command(topic: str, limit: int | None, broker: str | None) -> None:
+def command(topic: str, limit: int | None, broker: str | None, client_config: str | None) -> None:
     """Print a topic's committed records, with their keys, partitions, offsets and times.
 
     Save it as a .dump file, and `replay` and `produce` can read it.
     """
     asyncio.run(
         _dump(
-            Broker.at(broker), check_name("topic", topic), sys.maxsize if limit is None else limit
+            Broker.at(broker, client_config),
+            check_name("topic", topic),
+            sys.maxsize if limit is None else limit,
         )
     )
 

@@ -117,8 +117,16 @@ rows = _together(
         "--output", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True
     ),
 )
-broker = click.option(
-    "--broker", metavar="HOST:PORT", help="[default: $STREAMAGG_BROKER, or localhost:9092]"
+broker = _together(
+    click.option(
+        "--broker", metavar="HOST:PORT", help="[default: $STREAMAGG_BROKER, or localhost:9092]"
+    ),
+    click.option(
+        "--client-config",
+        type=click.Path(exists=True, dir_okay=False),
+        metavar="FILE",
+        help="Kafka client properties, for TLS and SASL.",
+    ),
 )
 url = click.option(
     "--url",

@@ -40,6 +40,7 @@ def command(
     key: str | None,
     partitions: int | None,
     broker: str | None,
+    client_config: str | None,
 ) -> None:
     """Send one message for each record of some files, or of - for standard input.
 
@@ -51,7 +52,7 @@ def command(
     for file in files:
         reader.format_of(file)  # a wrong call sends nothing
     keep_freed_memory()
-    with progress.reading(files) as advance, _Sender(Broker.at(broker)) as sender:
+    with progress.reading(files) as advance, _Sender(Broker.at(broker, client_config)) as sender:
         blocks = (block for file in files for block in reader.read(file, advance))
         first, unkeyed = next(blocks, None), 0
         if first and field:

@@ -21,6 +21,7 @@ from streamagg.kafka.patience import within
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def command(
     broker: str | None,
+    client_config: str | None,
     yes: bool,
     **job: Unpack[LiveJobFlags],
 ) -> None:
@@ -34,14 +35,14 @@ def command(
         inputs = [topic.name for topic in live_topics_of(job)]
     for name in inputs:
         names = Names(job["app"], name)
-        topics = asyncio.run(_own_topics(Broker.at(broker), names))
+        topics = asyncio.run(_own_topics(Broker.at(broker, client_config), names))
         if not topics:
             click.echo(f"There is no job {names.group!r} to reset.")
             continue
         click.echo("".join(f"  {topic}\n" for topic in topics), nl=False)
         if not yes:
             click.confirm(f"Delete these topics, and the group {names.group!r}?", abort=True)
-        asyncio.run(_delete(Broker.at(broker), names.group, topics))
+        asyncio.run(_delete(Broker.at(broker, client_config), names.group, topics))
         click.echo(f"Deleted {len(topics)} topics and the group {names.group!r}.")
 
 

@@ -30,6 +30,7 @@ _DIFFERENCES_SHOWN = 20
 @options.url
 def command(
     broker: str | None,
+    client_config: str | None,
     url: str | None,
     **job: Unpack[LiveJobFlags],
 ) -> None:
@@ -39,7 +40,7 @@ def command(
     """
     topics = live_topics_of(job)
     verdicts = [
-        asyncio.run(_verify(Broker.at(broker), Connection(url), topic, name))
+        asyncio.run(_verify(Broker.at(broker, client_config), Connection(url), topic, name))
         for topic in topics
         for name in topic.tables
     ]

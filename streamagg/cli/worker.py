@@ -84,6 +84,7 @@ log = logging.getLogger("streamagg")
 )
 def command(
     broker: str | None,
+    client_config: str | None,
     shards: int | None,
     start: str | None,
     host: str,
@@ -108,7 +109,7 @@ def command(
     """
     topics = live_topics_of(job)
     settings = Settings(
-        broker=Broker.at(broker),
+        broker=Broker.at(broker, client_config),
         app=job["app"],
         shards=shards,
         start=None if start is None else _start(start),

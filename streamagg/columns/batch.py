@@ -8,8 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamagg.columns.arrays import Ints, Rows
-from streamagg.columns.column import BAD, BYTES, Column
-from streamagg.columns.fields import METADATA, OFFSET, PARTITION, RECORD, Field, parse_field
+from streamagg.columns.column import BAD, BYTES, INT, Column
+from streamagg.columns.fields import (
+    METADATA,
+    OFFSET,
+    PARTITION,
+    RECORD,
+    TIMESTAMP,
+    Field,
+    parse_field,
+)
 from streamagg.columns.needs import Need, meet
 from streamagg.columns.sightings import Sightings
 
@@ -125,6 +133,12 @@ class Batch(ABC):
         """With `partitions`, what orders the rows. Rows that tie keep the order that they have."""
         return self.column(OFFSET).cells
 
+    @property
+    def times(self) -> Column:
+        """Each row's event time in microseconds since the epoch, or null."""
+        stamps = self.column(TIMESTAMP)
+        return Column.of_numbers(stamps.cells.clip(-(2**53), 2**53) * 1000, stamps.kinds == INT)
+
 
 def brief(value: object) -> str:
     text = repr(value)
@@ -149,3 +163,7 @@ class _Picked(Batch):
     @property
     def offsets(self) -> Ints:
         return self._whole.offsets[self._rows]
+
+    @property
+    def times(self) -> Column:
+        return self._whole.times.take(self._rows)

@@ -36,7 +36,7 @@ class Broker:
     address: str
 
     @classmethod
-    def at(cls, address: str | None) -> Self:
+    def at(cls, address: str | None, client_config: str | None = None) -> Self:
         address = address or os.environ.get("STREAMAGG_BROKER") or "localhost:9092"
         if not isinstance(address, str):
             raise UsageError(f"brokers are named in one text, as 'a:9092,b:9092', not {address!r}")
