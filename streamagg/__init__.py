@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from streamagg.errors import UsageError as UsageError
     from streamagg.kafka.producer import AsyncProducer as AsyncProducer
     from streamagg.kafka.producer import Producer as Producer
+    from streamagg.tables.window import Window as Window
     from streamagg.web.client import AsyncClient as AsyncClient
     from streamagg.web.client import Client as Client
 
@@ -49,6 +50,7 @@ _MODULES = {
     "engine.topic": ["Topic"],
     "errors": ["StreamaggError", "UnavailableError", "UsageError"],
     "kafka.producer": ["AsyncProducer", "Producer"],
+    "tables.window": ["Window"],
     "web.client": ["AsyncClient", "Client"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -8,16 +8,16 @@ import numpy as np
 from streamagg.algebra.aggregator import Aggregator, State
 from streamagg.algebra.states import ObjectStates, States
 from streamagg.columns.arrays import Ints
-from streamagg.columns.batch import Batch
-from streamagg.columns.fields import parse_field
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.needs import Need
+from streamagg.expressions.building import parse_value
 
 _States = TypeVar("_States", bound=States)
 _ONLY = np.zeros(1, np.int64)
 
 
 class Builtin(Aggregator[State]):
-    """An aggregator that says what it needs of each field, and never fails on such input.
+    """An aggregator that says what it needs of each argument, and never fails on such input.
 
     So a table can reject unfit records first, and then fold straight into its own states.
     """
@@ -25,8 +25,8 @@ class Builtin(Aggregator[State]):
     name: ClassVar[str]
     needs: ClassVar[tuple[Need, ...]]
 
-    def __init__(self, *fields: str) -> None:
-        self.fields = tuple(map(parse_field, fields))
+    def __init__(self, *fields: str | Expression) -> None:
+        self.fields = tuple(map(parse_value, fields))
 
     def states(self) -> States:
         """An empty home for the states of a table's keys."""

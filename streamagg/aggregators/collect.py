@@ -9,9 +9,8 @@ from streamagg.aggregators import _collect
 from streamagg.aggregators.builtin import Columnar
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import BAD, BYTES, NULL, Column
-from streamagg.columns.fields import Field
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.needs import Need
 
@@ -19,7 +18,7 @@ from streamagg.columns.needs import Need
 class _Collected(States):
     """Values are only ever appended, and put in order when they are read."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Expression) -> None:
         self._field = field
         self._values = GrowingColumn()
         self._places: Ints = np.zeros((0, 2), np.int64)  # each value's partition and offset

@@ -8,13 +8,12 @@ from streamagg.aggregators import _totals
 from streamagg.aggregators.builtin import Builtin, Columnar
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import NULL, Column
-from streamagg.columns.fields import Field
 
 
 class _Counts(States):
-    def __init__(self, fields: tuple[Field, ...]) -> None:
+    def __init__(self, fields: tuple[Expression, ...]) -> None:
         self._fields = fields
         self._counts = np.zeros(0, np.int64)
 
@@ -49,7 +48,7 @@ class Count(Columnar[_Counts]):
     name = "count"
     needs = ()
 
-    def __init__(self, field: str | None = None) -> None:
+    def __init__(self, field: str | Expression | None = None) -> None:
         Builtin.__init__(self, *([] if field is None else [field]))
 
     def states(self) -> _Counts:

@@ -9,15 +9,14 @@ from streamagg.aggregators.builtin import Columnar
 from streamagg.aggregators.outliers import Outliers
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import BIG, FLOAT, INT, NULL, Column
-from streamagg.columns.fields import Field
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.needs import Need
 
 
 class _Extremes(States):
-    def __init__(self, field: Field, sign: int) -> None:
+    def __init__(self, field: Expression, sign: int) -> None:
         self._field, self._sign = field, sign
         self._best = GrowingColumn()
         self._pick = max if sign > 0 else min

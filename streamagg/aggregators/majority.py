@@ -15,15 +15,14 @@ from streamagg.algebra.states import States
 from streamagg.columns import _keys
 from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrays import Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import FALSE, NULL, Column
-from streamagg.columns.fields import Field
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.needs import Need
 
 
 class _Votes(States):
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Expression) -> None:
         self._field = field
         self._candidates = GrowingColumn()  # encoded as keys; null before the first vote
         self._tallies: Ints = np.zeros((0, 4), np.int64)  # lead, seen, total, and scratch space

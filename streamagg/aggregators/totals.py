@@ -13,9 +13,8 @@ from streamagg.aggregators.builtin import Columnar
 from streamagg.aggregators.outliers import Outliers
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Floats, Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import BIG, FLOAT, Column
-from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 
 
@@ -27,7 +26,7 @@ class _Totals(States):
     - Outliers: the exact sum of integers past 64 bits, and of floats so large they might overflow.
     """
 
-    def __init__(self, field: Field, *, mean: bool) -> None:
+    def __init__(self, field: Expression, *, mean: bool) -> None:
         self._field, self._mean = field, mean
         self._integers: Ints = np.zeros((0, 3), np.int64)
         self._floats: Floats = np.zeros((0, 3))

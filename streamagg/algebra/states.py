@@ -6,6 +6,7 @@ from typing import Any, Generic, Self
 
 import numpy as np
 
+from streamagg.algebra import storage
 from streamagg.algebra.aggregator import Aggregator, State
 from streamagg.algebra.failures import blaming
 from streamagg.columns.arrays import Ints
@@ -38,6 +39,10 @@ class States(ABC):
     @abstractmethod
     def dump(self, groups: Ints) -> Any:
         """Some of the states, as plain data and arrays."""
+
+    def copy(self, groups: Ints) -> Any:
+        """As `dump`, sharing nothing with these states. A group may come again."""
+        return self.dump(groups)
 
     @abstractmethod
     def load(self, stored: Any, size: int) -> None:
@@ -103,6 +108,9 @@ class ObjectStates(States, Generic[State]):
     def dump(self, groups: Ints) -> Any:
         with blaming(self._aggregator, "dump"):
             return [self._aggregator.dump(state) for state in self._states(groups)]
+
+    def copy(self, groups: Ints) -> Any:
+        return storage.from_bytes(storage.to_bytes(self.dump(groups)))
 
     def load(self, stored: Any, size: int) -> None:
         if not isinstance(stored, list) or len(stored) != size:

@@ -3,12 +3,13 @@
 import runpy
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError, unknown
+from streamagg.tables.window import Window
 
 
 class JobFlags(TypedDict):
@@ -16,7 +17,21 @@ class JobFlags(TypedDict):
     picked: Sequence[str]
     agg: Sequence[str]
     by: Sequence[str]
+    where: Sequence[str]
     name: str | None
+    time: str | None
+    time_format: str | None
+    window: str | None
+    every: str | None
+    zone: str | None
+    grace: str | None
+    idle: str | None
+    keep: str | None
+    max_ahead: str | None
+
+
+_OF_WINDOW = "every", "zone", "grace", "idle", "keep", "max_ahead"
+_OF_TABLE = "by", "where", "name", "time", "time_format", "window", *_OF_WINDOW
 
 
 class LiveJobFlags(JobFlags):
@@ -52,15 +67,40 @@ def topics_of(
         if len(topics) > 1 or not (topics or topic_name):
             raise UsageError("say which topic to aggregate, with --topic")
         topics = topics or [Topic(str(topic_name))]
-        topics[0].table(flags["name"] or "result", select=flags["agg"], by=flags["by"])
-    elif topics and (flags["by"] or flags["name"]):
-        raise UsageError("--by and --name belong to a table of flags, which needs an --agg too")
+        _add_table(topics[0], flags)
+    elif topics and (stray := _given(flags, _OF_TABLE)):
+        raise UsageError(f"{_flag(stray)} belongs to a table of flags, which needs an --agg too")
     elif not topics:
         raise UsageError("say what to compute, with --agg 'count()' or the like, or --job FILE.py")
     tables = [name for topic in topics for name in topic.tables]
     if twice := [name for name in tables if tables.count(name) > 1]:
         raise UsageError(f"two topics have a table named {twice[0]!r}; rename one")
     return [_changed(topic, topic_name, format, columns, delimiter) for topic in topics]
+
+
+def _add_table(topic: Topic, flags: JobFlags) -> None:
+    settings = _given(flags, _OF_WINDOW)
+    if settings and flags["window"] is None:
+        raise UsageError(f"{_flag(settings)} belongs to a --window, so give that too")
+    if len(flags["where"]) > 1:
+        raise UsageError("give --where once, and join its conditions with `and`")
+    topic.table(
+        flags["name"] or "result",
+        select=flags["agg"],
+        by=flags["by"],
+        where=next(iter(flags["where"]), None),
+        time=flags["time"],
+        time_format=flags["time_format"],
+        window=None if flags["window"] is None else Window(flags["window"], **settings),
+    )
+
+
+def _given(flags: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: flags[name] for name in names if flags[name] not in (None, ())}
+
+
+def _flag(given: Mapping[str, Any]) -> str:
+    return "--" + next(iter(given)).replace("_", "-")
 
 
 def _declared(file: Path) -> list[Topic]:

@@ -53,16 +53,39 @@ job = _together(
         "--agg",
         multiple=True,
         metavar="[NAME=]EXPR",
-        help="count(), count(f), sum(f), min(f), max(f), mean(f), collect(f), majority(f), "
+        help="count(), sum(f), min(f), max(f), mean(f), stddev(f), first(f), last(f), collect(f), "
+        "distinct(f), approx_distinct(f), quantile(f, q), frequent(f, k), majority(f), "
         "hull(x, y), diameter(x, y) or msf(u, v, weight). May repeat.",
     ),
     click.option(
         "--by",
         multiple=True,
         metavar="[NAME=]EXPR",
-        help="A key: a field, tokens(f) or words(f). May repeat.",
+        help="A key: a field, an expression, tokens(f) or words(f). May repeat.",
+    ),
+    click.option(
+        "--where", metavar="EXPR", multiple=True, help="Only records for which it is true."
     ),
     click.option("--name", metavar="NAME", help="The name of the --agg table.  [default: result]"),
+    click.option("--time", metavar="FIELD", help="Event time.  [default: the Kafka timestamp]"),
+    click.option(
+        "--time-format",
+        metavar="FORMAT",
+        help="Such as '%d/%m/%Y %H:%M'.  [default: ISO 8601, or epoch seconds or milliseconds]",
+    ),
+    click.option(
+        "--window", metavar="SIZE", help="Rows for each window: 500ms, 10s, 5m, 1h or 1d."
+    ),
+    click.option("--every", metavar="STEP", help="Start a window so often, overlapping others."),
+    click.option("--zone", metavar="NAME", help="Of days, and times with none.  [default: UTC]"),
+    click.option("--grace", metavar="SPAN", help="A window is final this long after its end."),
+    click.option("--idle", metavar="SPAN", help="A partition this quiet holds no window open."),
+    click.option("--keep", metavar="SPAN", help="Drop a window this long after it is final."),
+    click.option(
+        "--max-ahead",
+        metavar="SPAN",
+        help="Reject a time this far past its Kafka timestamp.  [default: 1h]",
+    ),
 )
 _topic = _together(
     click.option(
@@ -92,14 +115,8 @@ live_job = _together(
     ),
     _csv,
 )
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 files = _together(
-    click.argument(
-        "files",
-        nargs=-1,
-        required=True,
-        metavar="FILE...",
-        type=click.Path(exists=True, dir_okay=False, allow_dash=True),
-    ),
     click.option(
         "--format",
         type=click.Choice(["json", "text", "csv", "dump"], case_sensitive=False),
@@ -109,7 +126,12 @@ files = _together(
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME"),
 )
 rows = _together(
-    click.option("--top", type=int, metavar="N", help="Only the greatest N rows."),
+    click.option("--since", metavar="TIME", help="Only windows that start at this time or later."),
+    click.option("--until", metavar="TIME", help="Only windows that start before this time."),
+    click.option(
+        "--latest", is_flag=True, help="Only the window that ends with the newest records."
+    ),
+    click.option("--top", type=int, metavar="N", help="Only the greatest N rows, of each window."),
     click.option(
         "--sort", metavar="COLUMN", help="The column for --top.  [default: the first aggregate]"
     ),

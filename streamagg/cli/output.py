@@ -87,3 +87,11 @@ def _csv_cell(value: Any) -> str:
 
 def warn(message: object) -> None:
     click.echo("\n".join(map(_printable, str(message).split("\n"))), err=True)
+
+
+def warn_of_late(answer: Answer) -> None:
+    if answer.late:
+        warn(
+            f"Warning: {answer.late:,} late, and left out of table {answer.table!r}. If records "
+            "are out of order, or one is dated far ahead, raise --grace or leave it out."
+        )

@@ -24,6 +24,7 @@ from streamagg.kafka.writer import TopicWriter
 
 @click.command()
 @click.argument("topic")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...", type=options.FILE)
 @options.files
 @click.option("--key", metavar="FIELD", help="The field that keys each message.")
 @click.option(

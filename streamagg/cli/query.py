@@ -5,7 +5,7 @@ import asyncio
 import click
 
 from streamagg.cli import options
-from streamagg.cli.output import Printer, warn
+from streamagg.cli.output import Printer, warn, warn_of_late
 from streamagg.engine.answer import Answer
 from streamagg.engine.position import Position
 from streamagg.tables.query import Query
@@ -28,6 +28,9 @@ def command(
     at_least: str | None,
     fresh: bool,
     timeout: float,
+    since: str | None,
+    until: str | None,
+    latest: bool,
     top: int | None,
     sort: str | None,
     output: str,
@@ -37,12 +40,15 @@ def command(
 
     A KEY is read as JSON, or else as text. Put -- before one that starts with a dash.
     """
-    Query(key=list(key), top=top, sort=sort)  # a wrong call needs no worker to say so
+    # A wrong call needs no worker to say so.
+    Query(key=list(key), top=top, sort=sort, since=since, until=until, latest=latest)
     position = None if at_least is None else Position(at_least)
     wanted = Options(top=top, sort=sort, at_least=position, fresh=fresh, timeout=timeout)
+    wanted.update(Options(since=since, until=until, latest=latest))
     last = asyncio.run(_print(Connection(url), table, key, wanted, Printer(output)))
     if output == "table":
         warn(f"At position {last.position}.")
+    warn_of_late(last)
     if last.missing:
         warn(f"Warning: {last.missing:,} offsets were deleted before they were read.")
     if last.rejected:

@@ -9,14 +9,19 @@ import click
 from streamagg.cli import options, progress
 from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.jobs import JobFlags, topics_of
-from streamagg.cli.output import Printer, warn
+from streamagg.cli.output import Printer, warn, warn_of_late
 from streamagg.engine.replay import Replay
-from streamagg.errors import UsageError, unknown
+from streamagg.engine.topic import Topic
+from streamagg.errors import UsageError
+from streamagg.tables import reading
 from streamagg.tables.query import Query
 
 
 @click.command()
+@click.argument("files", nargs=-1, metavar="FILE...", type=options.FILE)
 @options.files
+@click.option("--topic", "topic_name", metavar="TOPIC", help="Read a topic, in place of files.")
+@options.broker
 @options.job
 @click.option(
     "--partitions",
@@ -32,7 +37,13 @@ def command(
     delimiter: str | None,
     columns: list[str] | None,
     encoding: str,
+    topic_name: str | None,
+    broker: str | None,
+    client_config: str | None,
     partitions: int,
+    since: str | None,
+    until: str | None,
+    latest: bool,
     top: int | None,
     sort: str | None,
     output: str,
@@ -40,19 +51,28 @@ def command(
 ) -> None:
     """Run files, or - for standard input, through the engine, and print the tables.
 
+    With --topic, it reads a topic as it stands, and writes nothing to Kafka.
+
     \b
       streamagg replay book.txt --by 'word=words(line)' --agg 'count()' --top 10
       streamagg replay orders.jsonl --job orders.py --table spend --output jsonl
+      streamagg replay --topic orders --where 'amount > 0' --window 1h --agg 'sum(amount)'
     """
-    topic, *others = topics_of(job, None if job["job_files"] else "replay")
-    query = Query(top=top, sort=sort)
+    if bool(files) == bool(topic_name):
+        raise UsageError("give either files to read, or - for standard input, or a --topic")
+    if topic_name and (partitions != 1 or format in ("dump", "parquet")):
+        raise UsageError("a topic has its own partitions, and its --format is that of its messages")
+    if topic_name:
+        topic, *others = topics_of(job, topic_name, format, columns, delimiter)
+    else:
+        topic, *others = topics_of(job, None if job["job_files"] else "replay")
+    query = Query(top=top, sort=sort, since=since, until=until, latest=latest)
     if others or (output != "table" and len(topic.tables) > 1):
         names = ", ".join(name for each in (topic, *others) for name in each.tables)
         reason = "the job has several topics" if others else f"--output {output} prints one table"
         raise UsageError(f"{reason}; pick with --table from {names}")
     for table in topic.tables.values():
-        if sort and sort not in table.columns:
-            raise UsageError(unknown(f"column of table {table.name!r} named", sort, table.columns))
+        reading.check(table, query)
 
     keep_freed_memory()
     run = Replay(topic, partitions)
@@ -61,18 +81,34 @@ def command(
     )
     if job["agg"] and not job["job_files"]:  # no topic says what to take an unknown file for
         reader = replace(reader, default_format=None)
-    with progress.reading(files) as advance:
-        for file in files:
-            run.add(reader.read(file, advance))
+    if topic_name:
+        _read_topic(run, topic, broker, client_config)
+    else:
+        with progress.reading(files) as advance:
+            for file in files:
+                run.add(reader.read(file, advance))
+    run.engine.finish()
 
     for number, name in enumerate(topic.tables):
         if len(topic.tables) > 1:
             click.echo("\n" * bool(number) + click.style(name, bold=True))
         printer = Printer(output)
-        for page in [run.engine.read(name, query)] if top else run.engine.pages(name):
+        for page in run.engine.pages(name, query):
             printer.print(page)
+        warn_of_late(page)
     for warning in run.warnings():
         warn(f"Warning: {warning}")
     if run.rejections.count:
         warn(run.rejections)
         sys.exit(options.REJECTED)
+
+
+def _read_topic(run: Replay, topic: Topic, broker: str | None, client_config: str | None) -> None:
+    from streamagg.kafka.cluster import Broker  # which a replay of files need not wait for
+    from streamagg.kafka.logs import TopicLog
+
+    with (
+        TopicLog(Broker.at(broker, client_config), topic) as log,
+        progress.bar(log.offsets) as advance,
+    ):
+        run.add(log.blocks(advance))

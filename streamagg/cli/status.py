@@ -14,18 +14,18 @@ from streamagg.web.client import Client
 @options.url
 @click.option("--output", type=click.Choice(["table", "jsonl"]), default="table", show_default=True)
 def command(url: str | None, output: str) -> None:
-    """Show each live table's rows, state size, lag in offsets, and rejected and missing records."""
+    """Show each live table's rows, state size, lag in offsets, and records left out."""
     with Client(url) as client:
         summaries = client.tables()
     if output == "jsonl":
         click.echo(b"\n".join(map(wire.encode, summaries)))
         return
     grid = Table("table", "topic", box=None, pad_edge=False)
-    for heading in "rows", "state", "lag", "rejected", "missing":
+    for heading in "rows", "state", "lag", "rejected", "late", "missing":
         grid.add_column(heading, justify="right")
     for table in summaries:
         lag = "unknown" if table.lag is None else f"{table.lag:,}"
-        counts = f"{table.rejected:,}", f"{table.missing:,}"
+        counts = f"{table.rejected:,}", f"{table.late:,}", f"{table.missing:,}"
         grid.add_row(
             table.name, table.topic, f"{table.rows:,}", decimal(table.state_bytes), lag, *counts
         )

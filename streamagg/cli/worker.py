@@ -64,6 +64,7 @@ log = logging.getLogger("streamagg")
     show_default=True,
     help="The least time between two messages for one row.",
 )
+@click.option("--emit-final", is_flag=True, help="Of a table with --grace, emit final rows alone.")
 @click.option(
     "--replication-factor",
     type=click.IntRange(1),
@@ -93,6 +94,7 @@ def command(
     advertise: str | None,
     emit: bool,
     emit_every: float,
+    emit_final: bool,
     replication_factor: int | None,
     allow_missing: bool,
     allow_compacted: bool,
@@ -108,6 +110,11 @@ def command(
       streamagg worker --job orders.py --port 6067
     """
     topics = live_topics_of(job)
+    windows = (table.windowing for topic in topics for table in topic.tables.values())
+    if emit_final and not (emit and any(each and each.grace is not None for each in windows)):
+        raise UsageError(
+            "--emit-final needs a --window with a --grace, and cannot go with --no-emit"
+        )
     settings = Settings(
         broker=Broker.at(broker, client_config),
         app=job["app"],
@@ -115,6 +122,7 @@ def command(
         start=None if start is None else _start(start),
         replication_factor=replication_factor,
         emit_every=max(emit_every, 0.01) if emit else None,
+        emit_final=emit_final,
         allow_missing=allow_missing,
         allow_compacted=allow_compacted,
         drop_tables=drop_table,

@@ -148,8 +148,11 @@ cdef class KeyIndex:
         result = np.empty(keys.size, np.int64)
         cdef int64_t[::1] out = result
         cdef Py_ssize_t row
-        for row in range(keys.size):
-            out[row] = <int64_t><uint32_t>self.slot_of(&keys, row, index_hash(&keys, row))[0] - 1
+        cdef uint64_t* slot
+        with nogil:
+            for row in range(keys.size):
+                slot = self.slot_of(&keys, row, index_hash(&keys, row))
+                out[row] = <int64_t><uint32_t>slot[0] - 1
         return result
 
     cdef inline uint64_t* slot_of(

@@ -7,6 +7,8 @@ code point. Each value is a tag and then:
             as a byte 128 +- n and n more bytes, inverted when the difference is negative
     text    UTF-8. In any column but the last, a zero byte becomes 00 FF, and 00 00 ends it
 
+In a windowed table, seven bytes for the number of a pane come first.
+
 This encoding is stored, and shards are chosen by its hash, so it must never change.
 """
 
@@ -29,6 +31,7 @@ cdef enum:
     TEXT_TAG = 4
     EXACT = 128
     SHORT = 16
+    PREFIX = 7
     DIGITS_A_BYTE = 32  # a number's key has 10 bytes or more, and its digits are under 320
 
 cdef uint64_t SIGN = 1ULL << 63
@@ -150,6 +153,40 @@ def encode(list columns, Py_ssize_t size):
     finally:
         PyMem_Free(parts)
     return result
+
+
+def prefixed(const int64_t[::1] numbers, encoded):
+    """Each key after a number of up to 55 bits and a sign, so that they sort by that first."""
+    cdef Cells keys = view(encoded)
+    result = Column.blank(keys.size, total_length(&keys) + PREFIX * keys.size + SHORT + 1)
+    cdef Cells joined = view(result)
+    cdef uint8_t* out = joined.heap
+    cdef Py_ssize_t row, n
+    cdef uint64_t prefix
+    with nogil:
+        for row in range(keys.size):
+            n, prefix = length_at(&keys, row), swap(<uint64_t>numbers[row] << 8 ^ SIGN)
+            joined.kinds[row], joined.cells[row] = BYTES, span(out - joined.heap, PREFIX + n)
+            memcpy(out, &prefix, 8)
+            out = write_text(out + PREFIX, bytes_at(&keys, row), n, keys.heap_end)
+    return result
+
+
+def unprefixed(encoded):
+    """The numbers and the keys that `prefixed` joined. Raises ValueError on shorter bytes."""
+    cdef Cells joined = view(encoded)
+    result, rest = Column.blank(joined.size), Column.over(encoded.heap, joined.size)
+    cdef Cells numbers = view(result), keys = view(rest)
+    cdef Py_ssize_t row
+    cdef uint64_t prefix = 0
+    with nogil:
+        for row in range(joined.size):
+            if joined.kinds[row] != BYTES or length_at(&joined, row) < PREFIX:
+                damaged()
+            memcpy(&prefix, bytes_at(&joined, row), PREFIX)
+            numbers.cells[row] = <int64_t>(swap(prefix) ^ SIGN) >> 8
+            keys.kinds[row], keys.cells[row] = BYTES, joined.cells[row] + span(PREFIX, 0) - PREFIX
+    return result.cells, rest
 
 
 cdef int damaged() except -1 with gil:

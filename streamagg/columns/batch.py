@@ -1,8 +1,8 @@
 """A batch: the piece of input that `seq` folds in."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +29,47 @@ class BadValueError(ValueError):
     """A field holds a value that cannot serve where it is needed."""
 
 
+class Computed(ABC):
+    """A column that is made from others. Two are the same if they are spelt the same."""
+
+    def __init__(self, text: str, operands: Sequence["Operand"]) -> None:
+        self._text, self.operands = text, operands
+
+    @abstractmethod
+    def compute(self, batch: "Batch") -> Column:
+        """BAD where a row has no value and must be rejected."""
+
+    def explain(self, batch: "Batch") -> list[str]:
+        """Why each row is BAD, though its operands are not."""
+        return []
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Computed) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+
+Expression: TypeAlias = Field | Computed
+Operand: TypeAlias = tuple[Expression, Need | None]
+
+
+def fields_of(expression: Expression) -> Iterator[Field]:
+    if isinstance(expression, Field):
+        yield expression
+    else:
+        yield from (field for inner, _ in expression.operands for field in fields_of(inner))
+
+
 class Batch(ABC):
     """Some records of one partition, in order. A field is decoded when it is first asked for."""
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._columns: dict[tuple[Field, Need | None], Column] = {}
+        self._columns: dict[Operand, Column] = {}
         self.keyed: dict[Hashable, tuple[Ints | None, Column]] = {}  # for tables to share
 
     @staticmethod
@@ -90,37 +125,48 @@ class Batch(ABC):
     @abstractmethod
     def _decode(self, field: Field) -> Column: ...
 
-    def _convert(self, field: Field, need: Need) -> Column:
+    def _convert(self, field: Expression, need: Need) -> Column:
         return meet(need, self.column(field))
 
-    def column(self, field: Field, need: Need | None = None) -> Column:
+    def column(self, field: Expression, need: Need | None = None) -> Column:
         """A field as it was found or, given a need, with BAD for each value that fails it."""
         if (field, need) not in self._columns:
-            column = self._decode(field) if need is None else self._convert(field, need)
+            if need is not None:
+                column = self._convert(field, need)
+            else:
+                column = self._decode(field) if isinstance(field, Field) else field.compute(self)
             self._columns[field, need] = column
         return self._columns[field, need]
 
-    def read(self, field: Field, need: Need) -> Column:
+    def read(self, field: Expression, need: Need) -> Column:
         """A field whose every value meets the need."""
         column = self.column(field, need)
         if BAD in column.kinds:
             raise BadValueError(next(iter(self.faults(field, need).values())))
         return column
 
-    def faults(self, field: Field, need: Need) -> dict[int, str]:
+    def faults(self, field: Expression, need: Need | None) -> dict[int, str]:
         """The rows whose value fails the need, each with the cause."""
         rows = np.flatnonzero(self.column(field, need).kinds == BAD)
         if not len(rows):
             return {}
-        found = self.column(field).take(rows)
-        return {
-            row: f"{field} is {brief(value)}, not {'UTF-8' if kind == BYTES else need.value}"
+        found, wanted = self.column(field).take(rows), (need or Need.VALUE).value
+        faults = {
+            row: f"{field} is {brief(value)}, not {'UTF-8' if kind == BYTES else wanted}"
             for row, kind, value in zip(rows.tolist(), found.kinds, found.to_list(), strict=True)
         }
+        if isinstance(field, Computed) and len(rows := rows[found.kinds == BAD]):
+            for operand in field.operands:
+                inner = self.take(rows).faults(*operand)
+                faults |= zip(rows[list(inner)].tolist(), inner.values(), strict=True)
+                rows = np.delete(rows, list(inner))
+            faults |= zip(rows.tolist(), field.explain(self.take(rows)), strict=True)
+        return faults
 
     def sightings(self) -> Sightings:
         """Of the fields that have been asked for so far."""
-        columns = {field: column for (field, _), column in self._columns.items() if len(self)}
+        asked = self._columns.items() if len(self) else ()
+        columns = {field: column for (field, _), column in asked if isinstance(field, Field)}
         read = frozenset(columns) - {RECORD, *METADATA}
         return Sightings(read, frozenset(field for field in read if columns[field].kinds.max()))
 
@@ -153,7 +199,7 @@ class _Picked(Batch):
     def _decode(self, field: Field) -> Column:
         return self._whole.column(field).take(self._rows)
 
-    def _convert(self, field: Field, need: Need) -> Column:
+    def _convert(self, field: Expression, need: Need) -> Column:
         return self._whole.column(field, need).take(self._rows)
 
     @property

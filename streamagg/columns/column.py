@@ -56,6 +56,10 @@ class Column:
             kinds *= present
         return cls(kinds, np.ascontiguousarray(numbers).view(np.int64), _NO_HEAP)
 
+    @classmethod
+    def of_truths(cls, truths: NDArray[np.bool_]) -> Self:
+        return cls(truths + np.uint8(FALSE), np.zeros(len(truths), np.int64), _NO_HEAP)
+
     def __len__(self) -> int:
         return len(self.kinds)
 

@@ -55,12 +55,16 @@ KEY, TIMESTAMP, PARTITION, OFFSET = METADATA = [
 ]
 
 
+def is_field(text: str) -> bool:
+    return bool(_PATH.fullmatch(text.strip()))
+
+
 @lru_cache(maxsize=1024)
 def parse_field(text: str) -> Field:
     """Read `amount`, `geometry.coordinates[0]`, `unit price` or `field("a.b")`."""
     if not isinstance(text, str):
         raise UsageError(f"a field is named by text, such as 'amount', not by {text!r}")
-    if not _PATH.fullmatch(text.strip()):
+    if not is_field(text):
         raise UsageError(
             f"{text!r} is not a field: write one as amount, properties.mag or coordinates[0], "
             f'and a name with other signs in it as field("{text}")'

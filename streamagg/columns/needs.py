@@ -5,7 +5,19 @@ from enum import Enum
 import numpy as np
 
 from streamagg.columns import _values
-from streamagg.columns.column import BAD, BIG, BYTES, FALSE, FLOAT, INT, JSON, TEXT, TRUE, Column
+from streamagg.columns.column import (
+    BAD,
+    BIG,
+    BYTES,
+    FALSE,
+    FLOAT,
+    INT,
+    JSON,
+    LENGTH_BITS,
+    TEXT,
+    TRUE,
+    Column,
+)
 
 
 class Need(Enum):
@@ -14,6 +26,7 @@ class Need(Enum):
     NUMBER = "a finite number"
     SCALAR = "text, a finite number or a boolean"
     TEXT = "text"
+    TRUTH = "true or false"
     VALUE = "text, a finite number, a boolean, an array or an object"
 
 
@@ -34,6 +47,8 @@ def meet(need: Need, column: Column) -> Column:
     if not len(column):
         return column
     least, greatest = column.kinds.min(), column.kinds.max()
+    if need is Need.TRUTH:
+        return column if greatest <= TRUE else _truths(column)
     if least == greatest == _KIND_AFTER[need][least] == (INT if need is Need.NUMBER else TEXT):
         return column
     kinds = _KIND_AFTER[need]
@@ -48,3 +63,14 @@ def meet(need: Need, column: Column) -> Column:
         column.kinds[big[np.isinf(column.take(big).to_floats())]] = BAD
     column.kinds[(column.kinds == FLOAT) & ~np.isfinite(column.cells.view(np.float64))] = BAD
     return column
+
+
+def _truths(column: Column) -> Column:
+    """Text may spell one, in any case."""
+    kinds = np.where(column.kinds <= TRUE, column.kinds, np.uint8(BAD))
+    for kind, word in (FALSE, b"false"), (TRUE, b"true"):
+        rows = np.flatnonzero((column.lengths == len(word)) & (column.kinds != JSON))
+        for place, letter in enumerate(word):
+            rows = rows[column.heap[(column.cells[rows] >> LENGTH_BITS) + place] | 0x20 == letter]
+        kinds[rows] = kind
+    return Column(kinds, column.cells, column.heap)

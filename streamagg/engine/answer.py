@@ -9,10 +9,11 @@ import msgspec
 from streamagg.columns._index import shards_of
 from streamagg.engine.job import Definition, Job
 from streamagg.engine.position import Position, least
-from streamagg.tables import reading
+from streamagg.tables import reading, window_reading
 from streamagg.tables.query import PAGE_ROWS, Query, Row
 from streamagg.tables.state import Reject
 from streamagg.tables.table import Table
+from streamagg.tables.window import FIRST
 
 Wanted: TypeAlias = Query | Literal["counts", "snapshot"]
 """What to read of a shard: the rows of a query, no rows, or its whole state."""
@@ -28,11 +29,17 @@ class Reading(msgspec.Struct):
     rejected: int
     rejects: list[Reject]
     missing: int
+    late: int = 0
+    first_kept: int = FIRST  # the oldest window that has not been dropped
+    newest_pane: int | None = None
     state: bytes = b""  # all of it, if a snapshot was asked for
 
 
 class Answer(msgspec.Struct, dict=True):
-    """Iterate over it for the rows, or index it by key: `answer["ann"]`, `answer["ann", 2]`."""
+    """Iterate over it for the rows, or index it by key: `answer["ann"]`, `answer["ann", 2]`.
+
+    The key of a windowed row begins with its `window_start`.
+    """
 
     table: str
     position: Position  # for each partition, the least offset that a shard has reached
@@ -90,6 +97,7 @@ class Summary(msgspec.Struct):
     state_bytes: int
     position: Position
     rejected: int
+    late: int
     missing: int
     lag: int | None = None  # committed offsets past the position; None if the broker is away
 
@@ -116,7 +124,8 @@ def shards_to_read(job: Job, table: Table, query: Query) -> list[int]:
 def combine(table: Table, query: Query, readings: Mapping[int, Reading]) -> Answer:
     """The answer to a query, from each of its `shards_to_read`."""
     parts = readings.values()
-    rows, cursor = reading.merge(table, query, [row for part in parts for row in part.rows])
+    merge = window_reading.merge if table.windowing else reading.merge
+    rows, cursor = merge(table, query, [row for part in parts for row in part.rows])
     positions = {shard: part.position for shard, part in readings.items()}
     furthest = max(parts, key=lambda part: part.rejected)  # every shard counts every reject
     return Answer(
@@ -124,24 +133,36 @@ def combine(table: Table, query: Query, readings: Mapping[int, Reading]) -> Answ
         position=least(positions.values()),
         shards=positions,
         rejected=furthest.rejected,
-        late=0,
+        late=max(part.late for part in parts),
         missing=max(part.missing for part in parts),
         rows=rows,
         next=cursor,
-        by=list(table.by),
+        by=table.key_columns,
         columns=table.columns,
         rejects=furthest.rejects,
     )
 
 
-def pages(table: Table, read: Callable[[Query], Mapping[int, Reading]]) -> Iterator[Answer]:
-    """The whole table, by key, given a way to read all its shards."""
-    after = None
+def pin_latest(table: Table, query: Query, counts: Mapping[int, Reading]) -> Query:
+    """The query with its window named, given the counts of all shards, so that they agree on it."""
+    assert table.windowing
+    newest = (part.newest_pane for part in counts.values())
+    return window_reading.pin_latest(table.windowing, query, newest)
+
+
+def pages(
+    table: Table, read: Callable[[Wanted], Mapping[int, Reading]], query: Query | None = None
+) -> Iterator[Answer]:
+    """The whole table, or all that a query gives, given a way to read all its shards."""
+    query = msgspec.structs.replace(query or Query(), limit=PAGE_ROWS)
+    reading.check(table, query)
+    if query.latest:
+        query = pin_latest(table, query, read("counts"))
     while True:
-        query = Query(limit=PAGE_ROWS, after=after)
         yield (page := combine(table, query, read(query)))
-        if (after := page.next) is None:
+        if page.next is None:
             return
+        query = msgspec.structs.replace(query, after=page.next)
 
 
 def summarise(job: Job, table: Table, readings: Mapping[int, Reading]) -> Summary:
@@ -155,5 +176,6 @@ def summarise(job: Job, table: Table, readings: Mapping[int, Reading]) -> Summar
         state_bytes=sum(part.state_bytes for part in readings.values()),
         position=whole.position,
         rejected=whole.rejected,
+        late=whole.late,
         missing=whole.missing,
     )

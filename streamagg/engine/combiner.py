@@ -5,70 +5,36 @@ and partition, which then moves to its end. **Any other is dropped.** So the mer
 the log, whoever sent them and however often, and even if some were never read.
 """
 
-from typing import NamedTuple
-
 import msgspec
-import numpy as np
 
-from streamagg.columns.arrays import Ints, grown
 from streamagg.engine import chunks
 from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
+from streamagg.engine.merged import Merged, StoredTable, new_merged
 from streamagg.engine.messages import Frontier, Partial, Report, pack, unpack
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError
-from streamagg.tables.query import Query
-from streamagg.tables.reading import Reader
 from streamagg.tables.state import StoredState, TableState
-from streamagg.tables.table import Table
 
 LEAST_BETWEEN_CHECKPOINTS = 1 << 20  # bytes of partials
 
 
-class _StoredTable(NamedTuple):
-    frontiers: dict[int, Frontier]
-    pieces: list[bytes]
-
-
 class _Checkpoint(msgspec.Struct):
     place: int
-    tables: dict[str, _StoredTable]
+    tables: dict[str, StoredTable]
     chunks: chunks.Assembler
 
 
-class _Merged:
-    """One table's part of a shard."""
-
-    def __init__(self, table: Table, starts: dict[int, int]) -> None:
-        self.state = TableState(table)
-        self.reader = Reader(self.state)
-        self.frontiers = {partition: Frontier(offset) for partition, offset in starts.items()}
-        self.changed = np.ones(len(self.state), bool)
-        self.stored_bytes = 0  # at the last checkpoint, which is the only measure of an object
-
-    def comb(self, stored: StoredState) -> None:
-        groups = self.state.comb(stored)
-        self.changed = grown(self.changed, len(self.state))
-        self.changed[groups] = True
-
-    def store(self) -> _StoredTable:
-        pieces = list(self.state.pieces())
-        self.stored_bytes = sum(map(len, pieces))
-        return _StoredTable(self.frontiers, pieces)
-
-    def restore(self, stored: _StoredTable) -> None:
-        self.frontiers, self.stored_bytes = stored.frontiers, sum(map(len, stored.pieces))
-        for piece in stored.pieces:
-            self.comb(StoredState.load(self.state.table, piece))
-
-
 class Combiner:
-    def __init__(self, job: Job, shard: int, checkpoint: bytes | None = None) -> None:
+    def __init__(
+        self, job: Job, shard: int, checkpoint: bytes | None = None, *, emitting: bool = False
+    ) -> None:
+        """If it is `emitting`, its owner takes each table's `changes` from time to time."""
         self._job, self.shard = job, shard
         self.place = 0  # the next offset of the shard's partials
         self._chunks = chunks.Assembler()
         self._tables = {
-            id: _Merged(table, job.definition.starts)
+            id: new_merged(TableState(table), job.definition.starts, emitting=emitting)
             for id, table in job.tables.items()
             if shard in job.shards_of(table)
         }
@@ -88,21 +54,25 @@ class Combiner:
         return [problem for partial in partials if (problem := self._merge(partial))]
 
     def _merge(self, partial: Partial) -> str | None:
-        merged = self._tables.get(partial.table)
-        if merged is None or not self._continues(merged, partial):
+        if (merged := self._tables.get(partial.table)) is None:
             return None
-        try:
-            stored = StoredState.load(merged.state.table, partial.state)
-        except Exception as error:  # a user's `load` may raise anything
-            return f"a state of table {merged.state.table.name!r} does not load: {error!r}"
-        merged.comb(stored)
-        merged.frontiers[partial.partition] = partial.end
+        if self._continues(merged, partial):
+            try:
+                stored = StoredState.load(merged.table, partial.state)
+            except Exception as error:  # a user's `load` may raise anything
+                return f"a state of table {merged.table.name!r} does not load: {error!r}"
+            merged.merge(partial.partition, partial.end, stored)
+        if partial.quiet and self._frontier(merged, partial) == partial.end.offset:
+            merged.excuse(partial.partition, partial.quiet)
         return None
 
     @staticmethod
-    def _continues(merged: _Merged, partial: Partial) -> bool:
-        frontier = merged.frontiers.get(partial.partition, Frontier(0))
-        return frontier.offset == partial.start < partial.end.offset
+    def _frontier(merged: Merged, partial: Partial) -> int:
+        return merged.frontiers.get(partial.partition, Frontier(0)).offset
+
+    @classmethod
+    def _continues(cls, merged: Merged, partial: Partial) -> bool:
+        return cls._frontier(merged, partial) == partial.start < partial.end.offset
 
     def report(self) -> Report:
         frontiers = {id: dict(merged.frontiers) for id, merged in self._tables.items()}
@@ -141,39 +111,14 @@ class Combiner:
 
     def positions(self) -> dict[str, Position]:
         """The position of each table that this shard has a part of, by name."""
-        names = (merged.state.table.name for merged in self._tables.values())
-        return {name: self.position(name) for name in names}
+        return {merged.table.name: merged.position for merged in self._tables.values()}
 
-    def _named(self, name: str) -> _Merged:
+    def merged(self, name: str) -> Merged:
         return self._tables[self._job.id_of(name)]
-
-    def position(self, name: str) -> Position:
-        return Position({p: frontier.offset for p, frontier in self._named(name).frontiers.items()})
 
     def read(self, name: str, wanted: Wanted, at_least: Position | None = None) -> Reading:
         """Short of `at_least`, only the counts. That is settled here, with the position given."""
-        merged, position = self._named(name), self.position(name)
-        state = merged.state
-        if at_least and not position.covers(at_least):
-            wanted = "counts"
-        return Reading(
-            position=position,
-            rows=merged.reader.read(wanted) if isinstance(wanted, Query) else [],
-            row_count=len(state),
-            state_bytes=max(state.nbytes, merged.stored_bytes),
-            rejected=state.rejected,
-            rejects=state.rejects,
-            missing=state.missing,
-            state=state.dump(np.arange(len(state))) if wanted == "snapshot" else b"",
+        merged = self.merged(name)
+        return merged.read(
+            "counts" if at_least and not merged.position.covers(at_least) else wanted
         )
-
-    def take_changes(self, name: str, *, everything: bool = False) -> Ints:
-        """The groups whose rows have changed since the last call."""
-        merged = self._named(name)
-        groups = np.arange(len(merged.state)) if everything else np.flatnonzero(merged.changed)
-        merged.changed[groups] = False
-        return groups
-
-    def state(self, name: str) -> TableState:
-        """To read from."""
-        return self._named(name).state

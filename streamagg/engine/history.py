@@ -10,15 +10,15 @@ from typing import Any
 from streamagg.algebra import storage
 from streamagg.algebra.aggregator import Aggregator
 from streamagg.columns.batch import brief
-from streamagg.engine.answer import Answer, Reading, pages
+from streamagg.engine.answer import Answer, pages
 from streamagg.engine.job import Job, define
+from streamagg.engine.merged import new_merged
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UsageError
 from streamagg.formats.messages import Message, blocks_of
 from streamagg.formats.records import Records
 from streamagg.tables.folding import fold
-from streamagg.tables.reading import Reader
 from streamagg.tables.state import Reject, StoredState, TableState
 
 _RESULT = "result"
@@ -59,9 +59,8 @@ class History:
         return {state.table.name: Answer.of_pages(self._pages(state)) for state in self._states}
 
     def _pages(self, state: TableState) -> Iterator[Answer]:
-        read, position = Reader(state).read, self._position
-        counts = len(state), state.nbytes, state.rejected, state.rejects, state.missing
-        return pages(state.table, lambda query: {0: Reading(position, read(query), *counts)})
+        merged = new_merged(state, dict(self._position), emitting=True)  # so it drops no state
+        return pages(state.table, lambda wanted: {0: merged.read(wanted)})
 
 
 class Solo(History):

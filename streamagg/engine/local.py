@@ -1,12 +1,13 @@
 """The engine in one thread, with no broker: the real processor and combiners, joined directly."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from streamagg.engine import chunks
 from streamagg.engine.answer import Answer, combine, pages, shards_to_read
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.job import Job, define
+from streamagg.engine.merged import Merged
 from streamagg.engine.messages import Frontier, Slice
 from streamagg.engine.processor import FLUSH_BYTES, Outcome, Processor
 from streamagg.engine.topic import Topic
@@ -14,6 +15,7 @@ from streamagg.errors import StreamaggError
 from streamagg.formats.format import Decoded
 from streamagg.formats.records import Records
 from streamagg.tables.query import Query
+from streamagg.tables.watermark import Quiet
 
 
 class LocalEngine:
@@ -24,11 +26,20 @@ class LocalEngine:
         self._processor = Processor(self.job)
         self._processor.assign(self.ends)
 
+    def expect(self, partitions: Iterable[int]) -> None:
+        """Until they have records, these partitions hold windows open."""
+        if new := [partition for partition in partitions if partition not in self.ends]:
+            self.ends |= dict.fromkeys(new, 0)
+            self._processor.assign(self.ends)
+            for merged in self._parts():
+                merged.frontiers |= dict.fromkeys(new, Frontier(0))
+
+    def _parts(self) -> Iterator[Merged]:
+        return (each.merged(name) for each in self.combiners for name in each.positions())
+
     def append(self, partition: int, records: Records, decoded: Decoded | None = None) -> Outcome:
         """Fold some records, whose offsets go on from the partition's last."""
-        if partition not in self.ends:
-            self.ends[partition] = 0
-            self._processor.assign(self.ends)
+        self.expect([partition])
         start, self.ends[partition] = self.ends[partition], int(records.offsets[-1]) + 1
         slice = Slice(start, Frontier(self.ends[partition]), records)
         outcome = self._processor.feed(partition, slice, decoded)
@@ -46,15 +57,22 @@ class LocalEngine:
             self._processor.sent(send, combiner.place - 1)
             self._processor.hear(combiner.report())
 
+    def finish(self) -> None:
+        """The log has ended. With an `idle`, no partition waits for more, and no time passes."""
+        self.settle()
+        for merged in self._parts():
+            if (windowing := merged.table.windowing) and windowing.idle is not None:
+                for partition in self.ends:
+                    merged.excuse(partition, Quiet(0, 0))
+
     def read(self, name: str, query: Query) -> Answer:
         self.settle()
         table = self.job.table(name)
         shards = shards_to_read(self.job, table, query)
         return combine(table, query, {s: self.combiners[s].read(name, query) for s in shards})
 
-    def pages(self, name: str) -> Iterator[Answer]:
-        """The whole table, by key."""
+    def pages(self, name: str, query: Query | None = None) -> Iterator[Answer]:
         self.settle()
         table = self.job.table(name)
         shards = self.job.shards_of(table)
-        return pages(table, lambda query: {s: self.combiners[s].read(name, query) for s in shards})
+        return pages(table, lambda w: {s: self.combiners[s].read(name, w) for s in shards}, query)

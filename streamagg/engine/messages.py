@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from streamagg.formats.records import Records
+from streamagg.tables.watermark import Quiet
 
 _Message = TypeVar("_Message")
 
@@ -15,6 +16,7 @@ class Frontier(NamedTuple):
 
     offset: int
     mark: int | None = None  # the CRC of the batch that ends there, to notice another log
+    time: int | None = None  # the greatest event time before it, in a table with a grace
 
 
 class Slice(NamedTuple):
@@ -33,6 +35,7 @@ class Partial(msgspec.Struct):
     start: int
     end: Frontier
     state: bytes
+    quiet: Quiet | None = None  # if there has been nothing to read at `end` for a table's `idle`
 
 
 class Report(msgspec.Struct, frozen=True, tag="report"):

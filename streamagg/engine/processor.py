@@ -23,10 +23,13 @@ from streamagg.errors import StreamaggError
 from streamagg.formats.format import Decoded
 from streamagg.tables.folding import fold
 from streamagg.tables.state import Reject, TableState
+from streamagg.tables.table import Table
+from streamagg.tables.watermark import Quiet
 
 FLUSH_BYTES = 32 << 20  # of unsent states, past which the caller should flush
 MOST_UNREAD = 512  # partials that a shard may be behind before a partition waits for it
 _LEADER_EVERY = 4  # reads, during a repair; the rest are the laggard's, so that it catches up
+_QUIET_EVERY = 400_000  # microseconds between partials that say a partition is quiet
 
 
 class LostRangeError(StreamaggError):
@@ -63,13 +66,24 @@ class _Fold:
     state: TableState
     end: Frontier
     due: bool = False
+    quiet: Quiet | None = None
+
+    @staticmethod
+    def at(table: Table, partition: int, start: Frontier) -> "_Fold":
+        state = TableState(table)
+        if start.time is not None:
+            state.greatest[partition] = start.time
+        return _Fold(state, start)
 
 
 class _Partition:
-    def __init__(self) -> None:
+    def __init__(self, number: int) -> None:
+        self.number = number
         self.cursors: dict[tuple[str, int], _Cursor] = {}  # by table and shard
         self.folds: dict[tuple[str, int], _Fold] = {}  # by table and start
         self.reads = 0
+        self.dry_at = -1  # the last offset where there was nothing to read
+        self.quiet = Quiet(0, 0)  # for how long, as last told
 
 
 class Processor:
@@ -84,7 +98,7 @@ class Processor:
         self._partitions = {p: self._partitions.get(p) or self._open(p) for p in partitions}
 
     def _open(self, number: int) -> _Partition:
-        partition = _Partition()
+        partition = _Partition(number)
         for id, table in self._job.tables.items():
             for shard in self._job.shards_of(table):
                 partition.cursors[id, shard] = _Cursor(self._frontier(id, number, shard))
@@ -102,7 +116,7 @@ class Processor:
         }
         partition.folds = {
             (id, start): partition.folds.get((id, start))
-            or _Fold(TableState(self._job.tables[id]), at)
+            or _Fold.at(self._job.tables[id], partition.number, at)
             for (id, start), at in starts.items()
         }
 
@@ -120,7 +134,10 @@ class Processor:
 
     def ends(self) -> dict[int, set[Frontier]]:
         """Where folding has got to in each partition: at one place, except during a repair."""
-        return {n: {each.end for each in p.folds.values()} for n, p in self._partitions.items()}
+        return {
+            number: {Frontier(*each.end[:2]) for each in partition.folds.values()}
+            for number, partition in self._partitions.items()
+        }
 
     def feed(self, number: int, slice: Slice, decoded: Decoded | None = None) -> Outcome:
         """Fold a slice into every state that it continues. Any slice of the log is harmless.
@@ -145,9 +162,24 @@ class Processor:
                     tables = outcome.rejects.setdefault(reject, [])
                     if each.state.table.name not in tables:
                         tables.append(each.state.table.name)
-                each.end, each.due = slice.end, True
+                each.end = Frontier(*slice.end[:2], each.state.greatest.get(number))
+                each.due, each.quiet = True, None
             outcome.sightings |= batch.sightings()
         return outcome
+
+    def found_nothing(self, number: int, offset: int, now: int) -> None:
+        """The partition ends at `offset`, as of `now` microseconds since the epoch."""
+        if (partition := self._partitions.get(number)) is None:
+            return
+        if partition.dry_at != offset:
+            partition.dry_at, partition.quiet = offset, Quiet(now, now - _QUIET_EVERY)
+        if now >= partition.quiet.until + _QUIET_EVERY:
+            partition.quiet = quiet = partition.quiet._replace(until=now)
+            for each in partition.folds.values():
+                windowing = each.state.table.windowing
+                idle = windowing.idle if windowing else None
+                if idle is not None and each.end.offset == offset and now - quiet.since >= idle:
+                    each.due, each.quiet = True, quiet
 
     def _folds(self, number: int) -> Iterable[_Fold]:
         return self._partitions[number].folds.values() if number in self._partitions else ()
@@ -158,14 +190,15 @@ class Processor:
         A cursor may be behind only because its report is old. So before anything is called lost,
         one more partial goes out, and the shard must have read it with the chain still alive.
         """
-        partition = self._partitions.get(number, _Partition())
+        partition = self._partitions.get(number, _Partition(number))
         for (id, _), cursor in partition.cursors.items():
             behind = partition.folds[id, cursor.at.offset]
             if (start := behind.end.offset) >= earliest:
                 continue
             if allowed:
                 behind.state.missing += earliest - start
-                behind.end, behind.due = Frontier(earliest), True
+                behind.end = Frontier(earliest, None, behind.end.time)
+                behind.due, behind.quiet = True, None
             elif cursor.stranded_at != start:
                 cursor.stranded_at, behind.due = start, True
             elif not (cursor.unread or behind.due):
@@ -212,7 +245,7 @@ class Processor:
             for shard, groups in zip(shards, each.state.split(len(shards)), strict=True):
                 if (cursor := partition.cursors[id, shard]).at.offset == start:
                     state = each.state.dump(groups)
-                    yield shard, cursor, Partial(id, number, start, each.end, state)
+                    yield shard, cursor, Partial(id, number, start, each.end, state, each.quiet)
 
     def sent(self, send: Send, offset: int) -> None:
         """A send's last chunk was logged at `offset`."""

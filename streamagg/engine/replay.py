@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamagg.ahead import map_ahead
-from streamagg.columns.fields import METADATA
+from streamagg.columns.fields import METADATA, TIMESTAMP
 from streamagg.columns.sightings import Sightings
-from streamagg.engine.dealing import Dealer
+from streamagg.engine.dealing import MOST_PARTITIONS, Dealer
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError
@@ -16,6 +16,7 @@ from streamagg.formats.csv import Csv
 from streamagg.formats.files import Block
 from streamagg.formats.format import Decoded
 from streamagg.formats.rejections import Rejections
+from streamagg.formats.spelling import doubt
 from streamagg.tables.folding import anticipate
 
 
@@ -31,6 +32,7 @@ class Replay:
         self.engine = LocalEngine(topic, partitions)
         self.rejections = Rejections()
         self._sightings = Sightings()
+        self._doubts: dict[str, str] = {}  # about each field that was ever lacking
         self._columns: dict[str, str] = {}  # the CSV column that each field was taken for
 
     def add(self, blocks: Iterable[Block]) -> None:
@@ -43,9 +45,12 @@ class Replay:
         """Also gives the cause for each line that was rejected."""
         block, parts = ready
         causes: dict[int, str] = {}
+        self.engine.expect(range(min(block.partitions or 0, MOST_PARTITIONS)))
         for partition, part, decoded in parts:
             outcome = self.engine.append(partition, part.records, decoded)
             self._sightings |= outcome.sightings
+            for field in set(self._sightings.unseen()) - self._doubts.keys():
+                self._doubts[field] = doubt(field, block.format, part.records)
             found = {reject.offset: reject.cause for reject in outcome.rejects}
             lines = part.lines[np.searchsorted(part.records.offsets, list(found))]
             causes.update(zip(lines.tolist(), found.values(), strict=True))
@@ -69,14 +74,24 @@ class Replay:
         except UsageError as error:
             raise UsageError(f"{block.file}: {error}") from None
 
+    def _check_times(self) -> None:
+        for table in self.engine.job.tables.values():
+            if table.windowing and table.time and table.time.source == TIMESTAMP and not table.map:
+                raise UsageError(
+                    f"table {table.name!r} has windows by Kafka's timestamps, which only a topic "
+                    "or a dump has; name the field that holds the time with --time"
+                )
+
     def _deal(self, block: Block) -> Iterator[tuple[int, Block]]:
         self._check_fields(block)
+        if block.partition is None:
+            self._check_times()
         return self._dealer.deal(block)
 
     def warnings(self) -> Iterator[str]:
         """About fields that would be null on a topic of these records."""
         for field in self._sightings.unseen():
-            yield f"no record has the field {field!r}; is it misspelt?"
+            yield f"no record has the field {field!r}; {self._doubts[field]}"
         for field, column in self._columns.items():
             if field != column and self.engine.job.topic.format != "csv":
                 yield f"{field!r} was taken for column {column!r}; on a topic, names must be exact"

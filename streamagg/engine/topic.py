@@ -8,6 +8,7 @@ from typing import Any
 from streamagg.errors import UsageError
 from streamagg.formats.files import FileReader, message_format
 from streamagg.tables.table import By, Map, Select, Table
+from streamagg.tables.window import Span, Window
 
 
 class Topic:
@@ -26,16 +27,33 @@ class Topic:
         self.tables: dict[str, Table] = {}
         self.message_format = message_format(format, columns, delimiter)
 
-    def table(self, name: str, *, select: Select, by: By = (), map: Map | None = None) -> None:
+    def table(
+        self,
+        name: str,
+        *,
+        select: Select,
+        by: By = (),
+        where: str | None = None,
+        map: Map | None = None,
+        time: str | None = None,
+        time_format: str | None = None,
+        window: Window | Span | None = None,
+    ) -> None:
         """Keep a table with a row for each key, or one row if there is no `by`.
 
-        `by` takes fields, or `tokens(field)` or `words(field)`; `select` takes aggregators. Each
-        is a dict from a column's name, or a list of texts spelt as for `--by` and `--agg`.
+        `by` takes expressions, or `tokens(field)` or `words(field)`; `select` takes aggregators.
+        Each is a dict from a column's name, or a list of texts spelt as for `--by` and `--agg`.
         `map` first turns each batch into any number of rows: a batch, or what `Batch.of` takes.
+        Only rows for which the expression `where` is true count.
+
+        With a `window`, or just its size, there are such rows for each window. Event time is the
+        Kafka timestamp, or the field `time`: ISO 8601, epoch, or in strptime's `time_format`.
         """
         if name in self.tables:
             raise UsageError(f"topic {self.name!r} has two tables named {name!r}")
-        self.tables[name] = Table(name, select, by, map)
+        self.tables[name] = Table(
+            name, select, by, map, where=where, time=time, time_format=time_format, window=window
+        )
 
     def file_reader(self, **given: Any) -> FileReader:
         """How to read this topic's log from files, unless the `given` options say otherwise."""

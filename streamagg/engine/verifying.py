@@ -20,7 +20,7 @@ from streamagg.engine.answer import Reading
 from streamagg.engine.processor import FLUSH_BYTES
 from streamagg.formats.format import Format
 from streamagg.formats.records import Records
-from streamagg.tables.expressions import Key
+from streamagg.tables.clauses import Key
 from streamagg.tables.folding import fold
 from streamagg.tables.query import PAGE_ROWS, Row
 from streamagg.tables.state import StoredState, TableState
@@ -41,9 +41,11 @@ class _Recount:
     """Counts the votes for one majority column's candidates, in one shard."""
 
     def __init__(self, live: TableState, column: str) -> None:
-        rows = live.rows(np.arange(len(live)))
+        rows = live.sheet(np.arange(len(live))).columns()
         candidates = Column.of([result["candidate"] for result in rows[column].to_list()])
         self._keys = _keys.encode([*(rows[key] for key in live.table.by), candidates], len(live))
+        if live.table.windowing:
+            self._keys = _keys.prefixed(_keys.unprefixed(live.index.keys)[0], self._keys)
         self.votes: Ints = np.zeros(len(live), np.int64)
 
     def add(self, ballots: TableState) -> None:
@@ -55,7 +57,7 @@ def _ballots(table: Table, majority: Majority) -> Table:
     """The table, keyed by the vote too. It keeps its columns, so it rejects the same records."""
     ballots = copy.copy(table)
     ballots.by = {**table.by, "": Key(majority.fields[0])}
-    ballots.select = {**table.select, "": Count(str(majority.fields[0]))}
+    ballots.select = {**table.select, "": Count(majority.fields[0])}
     return ballots
 
 
@@ -68,6 +70,7 @@ class Verification:
         self._again = {shard: TableState(table) for shard in snapshots}
         for shard, snapshot in snapshots.items():
             self._live[shard].comb(StoredState.load(table, snapshot.state))
+            self._live[shard] = self._kept(shard, self._live[shard])
         majorities = {c: a for c, a in table.select.items() if isinstance(a, Majority)}
         self._tables = [table, *(_ballots(table, majority) for majority in majorities.values())]
         self._recounts = {
@@ -76,6 +79,14 @@ class Verification:
         }
         self._open = [TableState(each) for each in self._tables]
         self._open_for: list[int] = []  # the shards that the open states' records count for
+
+    def _kept(self, shard: int, state: TableState) -> TableState:
+        """Without the panes that the live shard has dropped."""
+        if not (windowing := self._table.windowing):
+            return state
+        oldest = windowing.first_pane(self._snapshots[shard].first_kept)
+        kept = np.flatnonzero(_keys.unprefixed(state.index.keys)[0] >= oldest)
+        return state if len(kept) == len(state) else state.only(kept)
 
     def add(self, partition: int, records: Records) -> None:
         ends = {s: snapshot.position.get(partition, 0) for s, snapshot in self._snapshots.items()}
@@ -94,9 +105,12 @@ class Verification:
 
     def _merge(self) -> None:
         (state, *ballots), self._open = self._open, [TableState(each) for each in self._tables]
+        for each in self._open:
+            each.greatest = dict(state.greatest)
         groups = state.split(len(self._snapshots))
         for shard in self._open_for:
             self._again[shard].comb(StoredState.load(self._table, state.dump(groups[shard])))
+            self._again[shard] = self._kept(shard, self._again[shard])
             for recount, cast in zip(self._recounts[shard].values(), ballots, strict=True):
                 recount.add(cast)
 
@@ -110,6 +124,8 @@ class Verification:
             again = self._again[shard]
             if live.rejected != again.rejected:
                 yield f"it rejected {live.rejected:,} records, and the log gives {again.rejected:,}"
+            if live.late != again.late:
+                yield f"it has {live.late:,} late records, and the log gives {again.late:,}"
             for row in _rows(again, np.flatnonzero(live.index.find(again.index.keys) < 0)):
                 yield f"it lacks {_brief(row)}"
             twins = again.index.find(live.index.keys)
@@ -134,15 +150,13 @@ class Verification:
             for column, recount in recounts.items():
                 rows = _rows(live, np.arange(len(live)))
                 for row, votes in zip(rows, recount.votes.tolist(), strict=True):
-                    key, result = {name: row[name] for name in self._table.by}, row[column]
+                    key, result = {name: row[name] for name in self._table.key_columns}, row[column]
                     yield Election(key, column, result["candidate"], votes, result["total"]), result
 
 
 def _rows(state: TableState, groups: Ints) -> Iterator[Row]:
     for start in range(0, len(groups), PAGE_ROWS):
-        columns = state.rows(groups[start : start + PAGE_ROWS])
-        for values in zip(*(column.to_list() for column in columns.values()), strict=True):
-            yield dict(zip(columns, values, strict=True))
+        yield from state.sheet(groups[start : start + PAGE_ROWS]).rows()
 
 
 def _brief(row: Row) -> str:

@@ -36,7 +36,7 @@ class Joining:
     async def join(self) -> Job:
         """Safe to run again, and beside other workers that are running it."""
         await self._check_input()
-        await self._ensure_own(self._names.control, 1, _CONTROL, segment_bytes=4 << 20)
+        await self._ensure_own(self._names.control, 1, _CONTROL, segment_bytes=1 << 20)
         job = Job(self._topic, await self._agree())
         for name in self._names.partials, self._names.checkpoints:
             await self._ensure_own(name, job.shards, _LOG, segment_bytes=32 << 20)

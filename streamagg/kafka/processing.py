@@ -84,6 +84,7 @@ class Processing:
         steady = all(len({end.offset for end in each}) == 1 for each in ends.values())
         timeout = max(self._until_flush(), 0) if processor.due else LONG_POLL
         fetched, errors = await fetcher.next(processor.wanted(), timeout, steady=steady)
+        now = time.time_ns() // 1000
         if errors:
             self._guard.doubt()
         await self._guard.check(ends)
@@ -94,6 +95,9 @@ class Processing:
                 await self._lane(self._fold, fetched, letter_limit), letter_limit
             )
         self._guard.trust(processor.ends())
+        for each in fetched:
+            if not (each.data or each.behind):
+                processor.found_nothing(each.partition, each.offset, now)
 
         for error in errors:
             if isinstance(error, OutOfRangeError):
@@ -115,7 +119,7 @@ class Processing:
         for each in fetched:
             for slice in each.slices():
                 outcome = self._processor.feed(each.partition, slice)
-                self._suspicion.note(outcome)
+                self._suspicion.note(outcome, slice.records)
                 if outcome.rejects:
                     letters.append(dead_letters(slice.records, outcome.rejects, letter_limit))
         return letters

@@ -13,6 +13,7 @@ class Settings:
     start: int | None = None  # of a new job: EARLIEST or None, LATEST, or a time in milliseconds
     replication_factor: int | None = None
     emit_every: float | None = 1.0  # seconds; None: no results topics
+    emit_final: bool = False  # of a table with a grace, final rows alone
     allow_missing: bool = False
     allow_compacted: bool = False
     drop_tables: tuple[str, ...] = ()

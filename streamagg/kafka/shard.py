@@ -79,7 +79,10 @@ class Shard:
         first = await offset(names.partials, number, EARLIEST)
         furthest = Furthest()
         await self._read_checkpoints(furthest.add, await offset(names.checkpoints, number, LATEST))
-        combiner = await self._lane(Combiner, self._job, number, furthest.checkpoint)
+        emitting = self._settings.emit_every is not None
+        combiner = await self._lane(
+            Combiner, self._job, number, furthest.checkpoint, emitting=emitting
+        )
         reported = self._control.reports.get(number, combiner).place
         end = await offset(names.partials, number, LATEST)
         if max(combiner.place, reported) > end:
@@ -151,14 +154,9 @@ class Shard:
             tasks.start(self._keep_checkpointing(combiner))
             if (every := self._settings.emit_every) is not None:
                 for name in self._positions:
-                    emitter = Emitter(
-                        self._cluster,
-                        self._names.results(name),
-                        self._lane,
-                        combiner,
-                        self._job.table(name),
-                    )
-                    tasks.start(emitter.run(every))
+                    topic, merged = self._names.results(name), combiner.merged(name)
+                    emitter = Emitter(self._cluster, topic, self._number, self._lane, merged)
+                    tasks.start(emitter.run(every, final_only=self._settings.emit_final))
 
     async def _keep_reporting(self, combiner: Combiner) -> None:
         while True:

@@ -5,6 +5,8 @@ import logging
 from streamagg.columns.sightings import Sightings
 from streamagg.engine.job import Job
 from streamagg.engine.processor import Outcome
+from streamagg.formats.records import Records
+from streamagg.formats.spelling import doubt
 from streamagg.kafka.patience import warn_seldom
 
 log = logging.getLogger("streamagg")
@@ -14,17 +16,18 @@ _ENOUGH = 20  # records to judge the share of rejects by
 
 class Suspicion:
     def __init__(self, job: Job) -> None:
-        self._topic = job.topic.name
+        self._topic, self._format = job.topic.name, job.format
         self._sightings = Sightings()
         self._suspected: set[str] = set()
         self._records = self._rejected = 0
 
-    def note(self, outcome: Outcome) -> None:
+    def note(self, outcome: Outcome, records: Records) -> None:
         self._sightings |= outcome.sightings
         for field in self._sightings.unseen():
             if field not in self._suspected:
                 self._suspected.add(field)
-                log.warning("no record so far has the field %r; is it misspelt?", field)
+                question = doubt(field, self._format, records)
+                log.warning("no record so far has the field %r; %s", field, question)
         self._records += outcome.records
         self._rejected += len({reject.offset for reject in outcome.rejects})
         judging = self._records >= _ENOUGH

@@ -1,10 +1,10 @@
-"""A table's `seq`: map, reject what is unfit, collect by key, and fold each group.
+"""A table's `seq`: map, filter, reject what is unfit, collect by key, and fold each group.
 
 A record enters all of a table's columns or none. So whatever can fail, which is the user's own
 code and the checks on values, runs before any state is touched.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,28 +16,30 @@ from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import BadValueError, Batch
-from streamagg.columns.column import Column
-from streamagg.columns.fields import KEY, OFFSET, TIMESTAMP, Field
-from streamagg.columns.plain import PlainBatch
-from streamagg.tables.expressions import SPLITTERS, Key
+from streamagg.columns.column import TRUE, Column
+from streamagg.columns.needs import Need
+from streamagg.tables.clauses import SPLITTERS
 from streamagg.tables.state import EXAMPLES, Reject, TableState
-from streamagg.tables.table import Map, Table
+from streamagg.tables.table import Table
+from streamagg.tables.timing import Timing, time_rows
+from streamagg.tables.views import Mapped, Timed
 
 
 class _Ready(NamedTuple):
     """Rows that can be folded without fail."""
 
     rows: Batch
-    keys: Column | None  # encoded; None in a table with no key
+    keys: Column | None  # encoded; None in a table of one row
     firsts: Ints  # the first row of each key, where there are `tried` states
     tried: dict[str, ObjectStates[Any]]  # the user's aggregators, folded from zero
+    timing: Timing | None
 
 
 def fold(state: TableState, batch: Batch) -> list[Reject]:
     """Fold a batch into a table's state. Returns the records that were left out."""
     rejects: list[Reject] = []
     batch = _without(batch, _faults(state.table, batch) if not state.table.map else {}, rejects)
-    for ready in _narrow(state.table, batch, rejects):
+    for ready in _narrow(state, batch, rejects):
         _commit(state, ready)
     rejects.sort()
     state.reject(len(rejects), rejects[:EXAMPLES])
@@ -50,11 +52,23 @@ def anticipate(table: Table, batch: Batch) -> None:
         _keyed(table, batch)
 
 
+def _passing(table: Table, batch: Batch) -> Ints | None:
+    """The rows that pass the table's filter, if it has one."""
+    if table.where is None:
+        return None
+    return np.flatnonzero(batch.column(table.where, Need.TRUTH).kinds == TRUE)
+
+
 def _faults(table: Table, batch: Batch) -> dict[int, str]:
-    faults: dict[int, str] = {}
-    for field, need in reversed(table.needs):
-        faults |= batch.faults(field, need)
-    return faults
+    """Nothing is needed of a row that is filtered out."""
+    passing, faults = _passing(table, batch), dict[int, str]()
+    rows = batch if passing is None else batch.take(passing)
+    for expression, need in reversed(table.needs):
+        faults |= rows.faults(expression, need)
+    if table.where is None or passing is None:
+        return faults
+    faults = dict(zip(passing[list(faults)].tolist(), faults.values(), strict=True))
+    return faults | batch.faults(table.where, Need.TRUTH)
 
 
 def _without(batch: Batch, faults: dict[int, str], rejects: list[Reject]) -> Batch:
@@ -65,12 +79,12 @@ def _without(batch: Batch, faults: dict[int, str], rejects: list[Reject]) -> Bat
     return batch.take(np.delete(np.arange(len(batch)), list(faults)))
 
 
-def _narrow(table: Table, batch: Batch, rejects: list[Reject]) -> Iterator[_Ready]:
+def _narrow(state: TableState, batch: Batch, rejects: list[Reject]) -> Iterator[_Ready]:
     """Halve a batch that the user's code fails on, down to the records that cause it."""
     if not len(batch):
         return
     try:
-        ready = _prepare(table, batch)
+        ready = _prepare(state, batch)
     except MemoryError:
         raise
     except Exception as error:
@@ -82,18 +96,25 @@ def _narrow(table: Table, batch: Batch, rejects: list[Reject]) -> Iterator[_Read
         yield ready
         return
     half = len(batch) // 2
-    yield from _narrow(table, batch.take(slice(half)), rejects)
-    yield from _narrow(table, batch.take(slice(half, None)), rejects)
+    yield from _narrow(state, batch.take(slice(half)), rejects)
+    yield from _narrow(state, batch.take(slice(half, None)), rejects)
 
 
-def _prepare(table: Table, batch: Batch) -> _Ready:
+def _prepare(state: TableState, batch: Batch) -> _Ready:
+    table, timing = state.table, None
     if table.map:
-        batch = _Mapped(table.map, batch)
-        for field, need in table.needs:
-            batch.read(field, need)
+        batch = Mapped(table.map, batch)
+        for fault in _faults(table, batch).values():
+            raise BadValueError(fault)
         for field in table.reads:
             batch.column(field)
-    rows, keys = _keyed(table, batch)
+    origins, keys = _keyed(table, batch)
+    if table.time:
+        batch = Timed(batch, batch.column(table.time))
+    if table.windowing and keys is not None:
+        timing = time_rows(table.windowing, batch, _passing(table, batch), state.greatest)
+        origins, keys = timing.into_panes(origins, keys)
+    rows = batch if origins is None else batch.take(origins)
     tried = {c: ObjectStates(a) for c, a in table.select.items() if not isinstance(a, Builtin)}
     firsts = groups = np.zeros(0, np.int64)
     if tried:
@@ -102,62 +123,36 @@ def _prepare(table: Table, batch: Batch) -> _Ready:
     for states in tried.values():
         states.grow(len(firsts))
         states.seq(groups, rows)
-    return _Ready(rows, keys, firsts, tried)
+    return _Ready(rows, keys, firsts, tried, timing)
 
 
-class _Mapped(Batch):
-    """What a map made of a batch.
-
-    Its rows all stand at the batch's first offset. Ties keep their order and batches do not
-    overlap, so the rows still sort as their records did.
-    """
-
-    def __init__(self, map: Map, batch: Batch) -> None:
-        self._partition, self._offset = int(batch.partitions[0]), int(batch.offsets[0])
-        rows = map(batch)
-        self._rows = rows if isinstance(rows, Batch) else PlainBatch(rows, self._partition, None)
-        super().__init__(len(self._rows))
-
-    def _decode(self, field: Field) -> Column:
-        made = self._rows if isinstance(self._rows, PlainBatch) else None
-        if made and field in (KEY, TIMESTAMP, OFFSET) and made.lacks(str(field)):
-            raise BadValueError(
-                f"the map made a row with no {field}: copy it from batch.values('{field}'), "
-                "or return batch.take(...)"
-            )
-        return self._rows.column(field)
-
-    @property
-    def partitions(self) -> Ints:
-        return np.full(len(self), self._partition)
-
-    @property
-    def offsets(self) -> Ints:
-        return np.full(len(self), self._offset)
+def _keyed(table: Table, batch: Batch) -> tuple[Ints | None, Column | None]:
+    """Where each row to fold is in the batch, unless they are the batch; and their keys."""
+    if not table.key_columns:
+        return _passing(table, batch), None
+    if (name := (table.where, *table.by.values())) not in batch.keyed:
+        batch.keyed[name] = _encode_keys(table, batch)
+    return batch.keyed[name]
 
 
-def _keyed(table: Table, batch: Batch) -> tuple[Batch, Column | None]:
-    """The rows and their keys. A key that is split gives a row for each piece."""
-    if not (by := tuple(table.by.values())):
-        return batch, None
-    if by not in batch.keyed:
-        batch.keyed[by] = _encode_keys(by, batch)
-    origins, keys = batch.keyed[by]
-    return batch if origins is None else batch.take(origins), keys
-
-
-def _encode_keys(by: Sequence[Key], batch: Batch) -> tuple[Ints | None, Column]:
-    pieces, origins = {}, None
+def _encode_keys(table: Table, batch: Batch) -> tuple[Ints | None, Column]:
+    """A key that is split gives a row for each piece."""
+    origins, by, pieces = _passing(table, batch), table.by.values(), {}
+    rows = batch if origins is None else batch.take(origins)
     for key in by:
         if key.splitter:
-            pieces[key], origins = SPLITTERS[key.splitter](batch.read(key.field, key.need))
-            batch = batch.take(origins)
-    columns = [pieces[key] if key.splitter else batch.read(key.field, key.need) for key in by]
-    return origins, _keys.encode(columns, len(batch))
+            pieces[key], cut = SPLITTERS[key.splitter](rows.read(key.expression, key.need))
+            rows = batch.take(origins := cut if origins is None else origins[cut])
+    columns = [pieces[k] if k.splitter else rows.read(k.expression, k.need) for k in by]
+    return origins, _keys.encode(columns, len(rows))
 
 
 def _commit(state: TableState, ready: _Ready) -> None:
-    rows, keys, firsts, tried = ready
+    rows, keys, firsts, tried, timing = ready
+    if timing:
+        state.count_times(len(timing.late), timing.greatest, timing.arrivals)
+    if not len(rows):
+        return
     groups = np.zeros(len(rows), np.int64) if keys is None else state.groups_of(keys)
     for column, states in state.states.items():
         if column in tried:

@@ -12,13 +12,16 @@ PAGE_ROWS = 20_000  # when reading a whole table
 
 
 class Query(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The rows of a key, the top rows, or a page."""
+    """The rows of a key, the top rows, or a page; of all windows, or of some."""
 
     key: list[str] = []  # as typed: each is read as JSON, or else as text
     top: int | None = None
     sort: str | None = None
     limit: int = 1000
     after: str | None = None
+    since: str | None = None
+    until: str | None = None
+    latest: bool = False
 
     def __post_init__(self) -> None:
         for name, rows in ("top", self.top), ("limit", self.limit):
@@ -26,5 +29,7 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 raise UsageError(f"{name} must be from 1 to {MOST_ROWS:,}, not {rows}")
         if self.sort is not None and self.top is None:
             raise UsageError("sort picks the column for top, so give top as well")
-        if self.top is not None and (self.key or self.after):
-            raise UsageError("top cannot go with a key or a cursor")
+        if self.top is not None and self.key:
+            raise UsageError("top cannot go with a key")
+        if self.latest and (self.since is not None or self.until is not None):
+            raise UsageError("latest is one window, so it cannot go with since or until")

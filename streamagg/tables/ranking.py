@@ -31,9 +31,9 @@ def top(state: TableState, column: str, n: int) -> Ints:
 
 
 def _values(state: TableState, column: str, groups: Ints) -> Column:
-    if column in state.states:
+    if column in state.states:  # which spares gathering the keys
         return state.states[column].results(groups)
-    return state.keys(groups)[column]
+    return state.sheet(groups).column(column)
 
 
 def _beaten(values: Column, keys: Column, value: Column, key: Column) -> NDArray[np.bool_]:
@@ -56,6 +56,15 @@ def ranked(column: str, values: Column, keys: Column, n: int) -> Ints:
         rows = rows[scores >= np.partition(scores, -n)[-n]]
     rows = rows[sort_order(keys.take(rows))]
     return rows[np.argsort(-scores[rows], kind="stable")[:n]]
+
+
+def ranked_in_windows(column: str, values: Column, keys: Column, windows: Ints, n: int) -> Ints:
+    """The top n rows of each window, window by window."""
+    if not len(windows) or windows.min() == windows.max():
+        return ranked(column, values, keys, n)
+    rows = sort_order(keys)
+    rows = rows[np.lexsort((-_scores(column, values)[rows], windows[rows]))]
+    return rows[np.arange(len(rows)) - windows[rows].searchsorted(windows[rows]) < n]
 
 
 def _scores(name: str, values: Column) -> Floats:

@@ -3,29 +3,47 @@
 import base64
 import contextlib
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from streamagg.columns import _keys
+from streamagg.columns._index import KeyIndex
 from streamagg.columns._sorting import count_up_to, sort_order
 from streamagg.columns._values import decode_json
 from streamagg.columns.arrays import Ints
 from streamagg.columns.column import BAD, Column
 from streamagg.columns.needs import Need, meet
 from streamagg.errors import UsageError, unknown
+from streamagg.expressions.times import parse_time
 from streamagg.tables.query import Query, Row
 from streamagg.tables.ranking import ranked, top
 from streamagg.tables.state import TableState
 from streamagg.tables.table import Table
 
 
+class KeyOrder:
+    """The groups of an index, by key. Keys are only ever added, so only new ones are sorted."""
+
+    def __init__(self, index: KeyIndex) -> None:
+        self._index = index
+        self._order: Ints = np.zeros(0, np.int64)
+
+    def after(self, key: Column | None) -> Ints:
+        keys, known = self._index.keys, len(self._order)
+        if known < len(keys):
+            new = known + sort_order(keys.take(slice(known, None)))
+            places = count_up_to(keys, self._order, keys.take(new))
+            self._order = np.insert(self._order, places, new) if known else new
+        return self._order if key is None else self._order[count_up_to(keys, self._order, key)[0] :]
+
+
 class Reader:
     """Answers queries on one shard's state."""
 
     def __init__(self, state: TableState) -> None:
-        self._state = state
-        self._order: Ints = np.zeros(0, np.int64)
+        self._state, self._order = state, KeyOrder(state.index)
 
     def read(self, query: Query) -> list[Row]:
         """The rows asked for. A page has one more than its limit, if there is a next page."""
@@ -34,40 +52,44 @@ class Reader:
             groups = state.index.find(spellings(state.table, query.key))
             groups = groups[groups >= 0]
         elif query.top:
-            groups = top(state, _sort_column(state.table, query), query.top)
+            groups = top(state, sort_column(state.table, query), query.top)
         else:
-            order, start = self._key_order(), 0
-            if query.after:
-                (start,) = count_up_to(state.index.keys, order, _after(query.after))
-            groups = order[start : start + query.limit + 1]
-        columns = state.rows(groups)
-        values = zip(*(column.to_list() for column in columns.values()), strict=True)
-        return list(map(dict, map(zip, itertools.repeat(columns), values)))
+            with cursor(query.after or "") as key:
+                groups = self._order.after(key if query.after else None)[: query.limit + 1]
+        return state.sheet(groups).rows()
 
-    def _key_order(self) -> Ints:
-        """The groups by key. Keys are only ever added, so only the new ones are sorted."""
-        keys, known = self._state.index.keys, len(self._order)
-        if known < len(keys):
-            new = known + sort_order(keys.take(slice(known, None)))
-            places = count_up_to(keys, self._order, keys.take(new))
-            self._order = np.insert(self._order, places, new) if known else new
-        return self._order
+
+def check(table: Table, query: Query) -> None:
+    """Raise UsageError if the query does not suit the table."""
+    sort_column(table, query)
+    if table.windowing:
+        for what, text in ("since", query.since), ("until", query.until):
+            if text is not None:
+                parse_time(text, table.windowing.zone, what)
+    elif query.latest or query.since is not None or query.until is not None:
+        raise UsageError(f"since, until and latest pick windows, and {table.name!r} has none")
+    elif query.top and query.after:
+        raise UsageError("top cannot go with a cursor")
+
+
+def keys_of(table: Table, rows: list[Row]) -> Column:
+    columns = [Column.of([row[column] for row in rows]) for column in table.by]
+    return _keys.encode(columns, len(rows))
 
 
 def merge(table: Table, query: Query, rows: list[Row]) -> tuple[list[Row], str | None]:
     """The answer's rows, from those of every shard that was read, and the next page's cursor."""
-    columns = [Column.of([row[column] for row in rows]) for column in table.by]
-    keys = _keys.encode(columns, len(rows))
+    keys = keys_of(table, rows)
     if query.key:
         found = dict(zip(keys.to_list(), rows, strict=True))
         return [found[k] for k in spellings(table, query.key).to_list() if k in found][:1], None
     if query.top:
-        column = _sort_column(table, query)
+        column = sort_column(table, query)
         values = Column.of([row[column] for row in rows])
         return [rows[i] for i in ranked(column, values, keys, query.top).tolist()], None
     page = sort_order(keys)[: query.limit]
-    cursor = _cursor(keys.take(page[-1:])) if len(rows) > query.limit else None
-    return [rows[i] for i in page.tolist()], cursor
+    after = cursor_of(keys.take(page[-1:])) if len(rows) > query.limit else None
+    return [rows[i] for i in page.tolist()], after
 
 
 def spellings(table: Table, key: list[str]) -> Column:
@@ -88,20 +110,22 @@ def _meanings(text: str) -> list[Any]:
     return [text]
 
 
-def _sort_column(table: Table, query: Query) -> str:
+def sort_column(table: Table, query: Query) -> str:
     if query.sort is None:
         return next(iter(table.select))
-    if query.sort not in table.columns:
-        raise UsageError(unknown("column", query.sort, table.columns))
+    if query.sort not in (columns := [*table.by, *table.select]):
+        raise UsageError(unknown(f"column of table {table.name!r} named", query.sort, columns))
     return query.sort
 
 
-def _cursor(key: Column) -> str:
+def cursor_of(key: Column) -> str:
     return base64.urlsafe_b64encode(key.to_list()[0]).decode().rstrip("=")
 
 
-def _after(cursor: str) -> Column:
+@contextlib.contextmanager
+def cursor(text: str) -> Iterator[Column]:
+    """The key in a cursor. A ValueError while it is read means that it is none."""
     try:
-        return Column.of([base64.b64decode(cursor + "=" * (-len(cursor) % 4), "-_", validate=True)])
+        yield Column.of([base64.b64decode(text + "=" * (-len(text) % 4), "-_", validate=True)])
     except ValueError:
-        raise UsageError(f"{cursor!r} is not a cursor: pass on the `next` of an answer") from None
+        raise UsageError(f"{text!r} is not a cursor: pass on the `next` of an answer") from None

@@ -1,6 +1,8 @@
 """The state of a table: its keys, each key's states, and the records that it left out."""
 
-from collections.abc import Iterable, Iterator
+import copy
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -11,7 +13,10 @@ from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex, shards_of
 from streamagg.columns.arrays import Ints
 from streamagg.columns.column import Column
+from streamagg.expressions.times import EARLIEST, LATEST
+from streamagg.tables.sheet import Sheet, WindowSheet
 from streamagg.tables.table import Table
+from streamagg.tables.window import Windowing
 
 EXAMPLES = 5
 _PIECE_ROWS = 1 << 16
@@ -26,6 +31,8 @@ class Reject(NamedTuple):
 
 
 class TableState:
+    """In a windowed table, a key starts with the number of its pane."""
+
     def __init__(self, table: Table) -> None:
         self.table = table
         self.index = KeyIndex()
@@ -33,7 +40,10 @@ class TableState:
         self.rejected = 0
         self.rejects: list[Reject] = []  # the first few, by partition and offset
         self.missing = 0
-        if not table.by:  # one row, whose key is empty
+        self.late = 0
+        self.greatest: dict[int, int] = {}  # each partition's event time, if there is a grace
+        self.arrivals: Counter[int] = Counter()  # the records that were folded into each pane
+        if not table.key_columns:  # one row, whose key is empty
             self.groups_of(_keys.encode([], 1))
 
     def __len__(self) -> int:
@@ -54,6 +64,14 @@ class TableState:
         self.rejected += count
         self.rejects = sorted([*self.rejects, *examples])[:EXAMPLES]
 
+    def count_times(
+        self, late: int, greatest: Mapping[int, int], arrivals: Mapping[int, int] | None = None
+    ) -> None:
+        self.late += late
+        for partition, time in greatest.items():
+            self.greatest[partition] = max(time, self.greatest.get(partition, time))
+        self.arrivals.update(arrivals or {})
+
     def comb(self, other: "StoredState") -> Ints:
         """Merge in a stored state, which is used up. Returns the groups that changed."""
         groups = self.groups_of(other.keys)
@@ -61,26 +79,31 @@ class TableState:
             states.comb(groups, theirs)
         self.reject(other.rejected, other.rejects)
         self.missing += other.missing
+        if self.table.windowing:
+            self.count_times(other.late, other.greatest)
         return groups
 
-    def keys(self, groups: Ints) -> dict[str, Column]:
-        keys = _keys.decode(self.index.keys.take(groups), len(self.table.by))
-        return dict(zip(self.table.by, keys, strict=True))
+    def sheet(self, groups: Ints) -> Sheet:
+        """Of a windowed table, each pane stands as a window."""
+        keys = self.index.keys.take(groups)
+        if not (windowing := self.table.windowing):
+            return Sheet(self.table, keys, self.states, groups)
+        panes, keys = _keys.unprefixed(keys)
+        return WindowSheet(self.table, keys, self.states, groups, windowing.of_panes(), panes)
 
-    def rows(self, groups: Ints) -> dict[str, Column]:
-        """The key columns, then the results."""
-        return self.keys(groups) | {c: states.results(groups) for c, states in self.states.items()}
-
-    def least_bytes(self, groups: Ints) -> Ints:
-        """No more than what each row takes as JSON."""
-        sizes = (states.least_bytes(groups) for states in self.states.values())
-        return sum(sizes, np.zeros(len(groups), np.int64))
+    def only(self, groups: Ints) -> "TableState":
+        """With these rows alone, and all the counts. This state must not be used again."""
+        rest = copy.copy(self)
+        rest.index, rest.states = KeyIndex(), self.table.copies(self.states, groups)
+        rest.index.add(self.index.keys.take(groups))
+        return rest
 
     def split(self, shards: int) -> list[Ints]:
         """The groups of each shard."""
         if shards == 1:
             return [np.arange(len(self))]
-        owners = shards_of(self.index.keys, shards)
+        keys = self.index.keys
+        owners = shards_of(_keys.unprefixed(keys)[1] if self.table.windowing else keys, shards)
         return [np.flatnonzero(owners == shard) for shard in range(shards)]
 
     def pieces(self) -> Iterator[bytes]:
@@ -91,6 +114,9 @@ class TableState:
 
     def dump(self, groups: Ints, *, counts: bool = True) -> bytes:
         """Some of the rows. The counts go with any rows, so that every shard knows them."""
+        times = {}
+        if counts and self.table.windowing:
+            times = {"late": self.late, "greatest": self.greatest, "arrivals": dict(self.arrivals)}
         return storage.to_bytes(
             {
                 "keys": self.index.keys.take(groups).dump(),
@@ -98,6 +124,7 @@ class TableState:
                 "rejected": self.rejected if counts else 0,
                 "rejects": [list(reject) for reject in self.rejects if counts],
                 "missing": self.missing if counts else 0,
+                **times,
             }
         )
 
@@ -110,14 +137,26 @@ class StoredState(msgspec.Struct):
     rejected: int
     rejects: list[Reject]
     missing: int
+    late: int = 0
+    greatest: dict[int, int] = {}
+    arrivals: dict[int, int] = {}
 
     @classmethod
     def load(cls, table: Table, data: bytes | memoryview) -> Self:
         stored = msgspec.convert(storage.from_bytes(data), cls)
-        stored.keys = Column.load(stored.keys)
-        _keys.decode(stored.keys, len(table.by))
+        keys = stored.keys = Column.load(stored.keys)
+        if table.windowing:
+            panes, keys = _keys.unprefixed(keys)
+            _check_times(table.windowing, panes, stored.greatest.values())
+        _keys.decode(keys, len(table.by))
         homes = table.states()
         for states, theirs in zip(homes.values(), stored.states, strict=True):
             states.load(theirs, len(stored.keys))
         stored.states = list(homes.values())
         return stored
+
+
+def _check_times(windowing: Windowing, panes: Ints, times: Iterable[int]) -> None:
+    first, last = windowing.panes_at(np.array([EARLIEST, LATEST]))
+    if ((panes < first) | (panes > last)).any() or not all(EARLIEST <= t <= LATEST for t in times):
+        raise ValueError("a stored time is out of range")

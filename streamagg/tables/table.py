@@ -7,11 +7,16 @@ from typing import Any, TypeAlias
 from streamagg.aggregators.builtin import Builtin
 from streamagg.algebra.aggregator import Aggregator
 from streamagg.algebra.states import ObjectStates, States
-from streamagg.columns.batch import Batch
-from streamagg.columns.fields import Field
+from streamagg.columns.arrays import Ints
+from streamagg.columns.batch import Batch, Computed, Expression, fields_of
+from streamagg.columns.fields import TIMESTAMP
 from streamagg.columns.needs import Need
 from streamagg.errors import UsageError
-from streamagg.tables.expressions import parse_aggregator, parse_key, split_name
+from streamagg.expressions.building import parse_condition, parse_value
+from streamagg.expressions.times import EventTime
+from streamagg.expressions.zones import Zone
+from streamagg.tables.clauses import parse_aggregator, parse_key, split_name
+from streamagg.tables.window import END, FINAL, START, Span, Window, Windowing
 
 By: TypeAlias = str | Sequence[str] | Mapping[str, str]
 Select: TypeAlias = str | Sequence[str] | Mapping[str, Aggregator[Any] | str]
@@ -19,9 +24,20 @@ Map: TypeAlias = Callable[[Batch], Any]
 
 
 class Table:
-    """Map, collect by key, then reduce each group: one row for each key."""
+    """Map, filter, collect by key, then reduce each group: a row for each key in each window."""
 
-    def __init__(self, name: str, select: Select, by: By = (), map: Map | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        select: Select,
+        by: By = (),
+        map: Map | None = None,
+        *,
+        where: str | None = None,
+        time: str | None = None,
+        time_format: str | None = None,
+        window: Window | Span | None = None,
+    ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name) or name == "rejected":
             raise UsageError(
                 f"a table cannot be named {name!r}: its name ends a topic's, so use letters, "
@@ -32,7 +48,13 @@ class Table:
         self.map = map
         self.by = {column: parse_key(key) for column, key in keys}
         self.select = {column: _aggregator(column, value) for column, value in aggregates}
+        self.where = None if where is None else parse_condition(where)
+        self.windowing = None
         self.columns = [column for column, _ in keys + aggregates]
+        if window is not None:
+            self.windowing = Windowing(window if isinstance(window, Window) else Window(window))
+            self.columns = [START, END, *self.columns, FINAL]
+        self.time = _event_time(time, time_format, self.windowing)
         if not self.select:
             raise UsageError(f"table {name!r} selects nothing: give it an aggregate, like count()")
         if twice := [column for column in self.columns if self.columns.count(column) > 1]:
@@ -41,13 +63,22 @@ class Table:
             raise UsageError(f"table {name!r} may split only one key into tokens or words")
 
         builtins = [a for a in self.select.values() if isinstance(a, Builtin)]
-        self.needs: list[tuple[Field, Need]] = [
-            *((key.field, key.need) for key in self.by.values()),
+        arguments = [argument for a in builtins for argument in a.fields]
+        self.needs: list[tuple[Expression, Need]] = [
+            *([(self.time, Need.VALUE)] if self.time else []),
+            *((key.expression, key.need) for key in self.by.values()),
             *(pair for a in builtins for pair in zip(a.fields, a.needs, strict=False)),
+            *((each, Need.VALUE) for each in arguments if isinstance(each, Computed)),
         ]
-        named = [field for field, _ in self.needs] + [f for a in builtins for f in a.fields]
-        self.reads = list(dict.fromkeys(named))
+        used = [self.where, *(expression for expression, _ in self.needs), *arguments]
+        fields = (field for each in used if each is not None for field in fields_of(each))
+        self.reads = list(dict.fromkeys(fields))
         self.input_fields = [] if map else self.reads  # what a map reads is not known
+
+    @property
+    def key_columns(self) -> list[str]:
+        """Those that tell one row from another."""
+        return [START] * bool(self.windowing) + list(self.by)
 
     def states(self) -> dict[str, States]:
         """An empty home for each aggregate's states."""
@@ -55,6 +86,13 @@ class Table:
             column: a.states() if isinstance(a, Builtin) else ObjectStates(a)
             for column, a in self.select.items()
         }
+
+    def copies(self, states: Mapping[str, States], groups: Ints) -> dict[str, States]:
+        """The states of some groups, in homes of their own."""
+        copies = self.states()
+        for column, home in copies.items():
+            home.load(states[column].copy(groups), len(groups))
+        return copies
 
     def describe(self) -> dict[str, str]:
         """Everything that a stored state depends on. A difference in it is a different table."""
@@ -65,7 +103,26 @@ class Table:
         if self.map:
             name = getattr(self.map, "__name__", type(self.map).__name__)
             parts["map"] = f"{name} version {getattr(self.map, 'version', 1)}"
+        if self.where is not None:
+            parts["where"] = str(self.where)
+        if self.time:
+            parts["time"] = str(self.time.source) + f" as {self.time.format}" * bool(
+                self.time.format
+            )
+        if self.windowing:
+            parts["window"] = self.windowing.describe()
         return parts
+
+
+def _event_time(
+    time: str | None, format: str | None, windowing: Windowing | None
+) -> EventTime | None:
+    if time is None and format is not None:
+        raise UsageError("a time format is for the field that holds the time, so name that too")
+    source = TIMESTAMP if time is None else parse_value(time)
+    if windowing:
+        return EventTime(source, format, windowing.zone, windowing.max_ahead)
+    return None if time is None else EventTime(source, format, Zone("UTC"), None)
 
 
 def _named(columns: By | Select) -> list[tuple[str, Any]]:

@@ -22,6 +22,7 @@ class Cluster:
     message_limit = chunks.CHUNK_BYTES
     turns_to_settle = 2000
     allow_missing = False
+    now: int | None = None  # microseconds; with no clock, no partition is ever idle
 
     def __init__(
         self, topic: Topic, partitions: int, shards: int, workers: int, choose: random.Random
@@ -150,7 +151,6 @@ class Cluster:
         rows: list[Row] = []
         for combiner in self.live().values():
             if name in combiner.positions():
-                columns = combiner.state(name).rows(combiner.take_changes(name))
-                values = zip(*(column.to_list() for column in columns.values()), strict=True)
-                rows += (dict(zip(columns, row, strict=True)) for row in values)
+                changes = combiner.merged(name).changes(everything=False)
+                rows += (row for each in changes if not each.dropped for row in each.sheet.rows())
         return rows

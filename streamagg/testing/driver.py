@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from streamagg.columns import _keys
 from streamagg.columns._sorting import sort_order
@@ -12,6 +13,8 @@ from streamagg.engine.answer import Answer
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
+from streamagg.expressions.times import parse_span, parse_time
+from streamagg.expressions.zones import Zone
 from streamagg.formats.json import Json
 from streamagg.formats.messages import Message, blocks_of
 from streamagg.formats.rejections import Rejections
@@ -19,6 +22,7 @@ from streamagg.kafka._encode import partitions_of
 from streamagg.kafka.outgoing import outgoing
 from streamagg.kafka.sending import BATCH_BYTES
 from streamagg.tables.query import Row
+from streamagg.tables.window import Span
 from streamagg.testing.cluster import Cluster
 from streamagg.testing.partitions import Record
 from streamagg.testing.worker import Worker
@@ -54,14 +58,25 @@ class Driver:
         return "\n  ".join(self._history)
 
     def send(
-        self, records: Iterable[Message], *, partition: int | None = None, key: str | None = None
+        self,
+        records: Iterable[Message],
+        *,
+        partition: int | None = None,
+        key: str | None = None,
+        timestamp: datetime | str | None = None,
     ) -> Position:
         """Log records as `Producer.send` does, and return a position that covers them.
 
         They go to `partition` if it is given; else where Kafka would put the value of the field
-        `key`; else to each partition in turn. No worker reads them yet.
+        `key`; else to each partition in turn. No worker reads them yet. They have a Kafka
+        `timestamp` only if one is given.
         """
         logs, ends = self._cluster.input, {}
+        stamp = (
+            -1
+            if timestamp is None
+            else parse_time(str(timestamp), Zone("UTC"), "a timestamp") // 1000
+        )
         if partition is not None:
             _check_number("partition", partition, len(logs))
         messages = list(_messages(records, key, len(logs)))
@@ -69,7 +84,7 @@ class Driver:
             number = by_key if partition is None else partition
             if number < 0:
                 number, self._dealt = self._dealt % len(logs), self._dealt + 1
-            logs[number].append(Record(logs[number].end, value, key_bytes))
+            logs[number].append(Record(logs[number].end, value, key_bytes, stamp))
             ends[number] = logs[number].end
         sent = f"{len(messages):,} record{'s' * (len(messages) != 1)}"
         self._history.append(f"sent {sent}, up to {Position(ends)}")
@@ -103,10 +118,21 @@ class Driver:
         self._cluster.settle()
         for name, table in self._cluster.job.topic.tables.items():
             rows = self._cluster.changes(name)
-            keys = _keys.encode([Column.of([row[c] for row in rows]) for c in table.by], len(rows))
+            keys = _keys.encode(
+                [Column.of([r[c] for r in rows]) for c in table.key_columns], len(rows)
+            )
             self._emitted[name] += (rows[i] for i in sort_order(keys))
         if self._history[-1] != "settled":
             self._history.append("settled")
+
+    def wait(self, span: Span) -> None:
+        """Settle, then move the workers' clock on with nothing to read, for a window's `idle`."""
+        self.settle()
+        for step in 0, parse_span(span, "a wait"):
+            self._cluster.now = (self._cluster.now or 0) + step
+            self._cluster.turn()
+            self._cluster.turn()
+        self._history.append(f"waited {span}")
 
     def checkpoint(self) -> None:
         """Settle, then have each shard write a checkpoint and trim the partials that it covers."""

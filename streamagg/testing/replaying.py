@@ -35,6 +35,7 @@ def replay(
     """
     run, blocks = Replay(topic, partitions), read(topic, logs, reading)
     run.add(blocks if until is None else _below(Position(until), blocks, Dealer(partitions)))
+    run.engine.finish()
     for warning in run.warnings():
         warnings.warn(warning, stacklevel=2)
     return tables_of(run)

@@ -109,12 +109,17 @@ def _differences(table: Table, expected: Answer, found: Answer) -> Iterator[tupl
     if expected.rejected != found.rejected:
         example = (expected.rejects + found.rejects)[0].cause
         yield f"the count of rejected records ({example})", expected.rejected, found.rejected
+    if expected.late != found.late:
+        yield "the count of late records", expected.late, found.late
     for row in [*expected, *found]:
-        key = tuple(row[column] for column in table.by)
+        key = tuple(row[column] for column in table.key_columns)
         if (key in expected) != (key in found):
             yield f"whether it has the row {abridged(row)}", key in expected, key in found
     for row, twin in zip(expected, found, strict=True):
         for column, aggregator in table.select.items():
             if not agree(aggregator, row[column], twin[column]):
-                where = ", ".join(f"{name}={row[name]!r}" for name in table.by) or "its only row"
+                where = (
+                    ", ".join(f"{name}={row[name]!r}" for name in table.key_columns)
+                    or "its only row"
+                )
                 yield f"column {column!r} of {where}", row[column], twin[column]

@@ -75,6 +75,8 @@ class Worker:
                     processor.skip(partition, earliest, allowed=cluster.allow_missing)
                 elif slice := cluster.fetch(partition, offset):
                     processor.feed(partition, slice)
+                elif cluster.now is not None:
+                    processor.found_nothing(partition, offset, cluster.now)
             if not cluster.unlucky(0.3):
                 for send in processor.flush():
                     log = cluster.partials[send.shard]
@@ -101,7 +103,8 @@ class Worker:
             first, furthest, end = log.start, Furthest(), cluster.checkpoints[shard].end
             if not (yield from self._read_checkpoints(shard, furthest.add, end)):
                 continue
-            combiner = self.combiners[shard] = Combiner(self.job, shard, furthest.checkpoint)
+            combiner = Combiner(self.job, shard, furthest.checkpoint, emitting=True)
+            self.combiners[shard] = combiner
             assert combiner.place >= first, "partials were trimmed that no checkpoint covers"
             frontiers = None
             while combiner.place >= log.start:

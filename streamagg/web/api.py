@@ -13,11 +13,20 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from streamagg.engine.answer import Reading, Snapshots, Wanted, combine, shards_to_read, summarise
+from streamagg.engine.answer import (
+    Reading,
+    Snapshots,
+    Wanted,
+    combine,
+    pin_latest,
+    shards_to_read,
+    summarise,
+)
 from streamagg.engine.job import Job, UnknownTableError
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError, unknown
 from streamagg.kafka.patience import within
+from streamagg.tables import reading
 from streamagg.tables.query import Query
 from streamagg.web import wire
 from streamagg.web.gathering import Gatherer, ShardRequest
@@ -70,10 +79,14 @@ class _Routes:
         at_least, deadline = Position(wait.at_least), time.monotonic() + wait.timeout
         source, job = await self._job_of(name, deadline)
         table = job.table(name)
-        shards = shards_to_read(job, table, query)
+        shards, gatherer = shards_to_read(job, table, query), self._gatherers[source.name]
+        reading.check(table, query)
         if wait.fresh:
             at_least |= await within(deadline - time.monotonic(), source.end)
-        readings = await self._gatherers[source.name].read(shards, name, query, at_least, deadline)
+        if query.latest:
+            counts = await gatherer.read(job.shards_of(table), name, "counts", at_least, deadline)
+            query = pin_latest(table, query, counts)
+        readings = await gatherer.read(shards, name, query, at_least, deadline)
 
         def body() -> bytes:
             return wire.encode(combine(table, query, readings))

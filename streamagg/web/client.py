@@ -19,6 +19,7 @@ class AsyncClient:
 
         With a `limit`, one page, from the cursor `after`. The answer waits, for up to `timeout`
         seconds, until it covers the position `at_least` or, if `fresh`, all that is committed now.
+        Windows are those that start from `since` and before `until`, or the `latest` alone.
         """
         typed = [encode_json(part).decode() for part in key]
         if options.get("limit") is not None:

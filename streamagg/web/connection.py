@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
 from typing import Any, TypedDict, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -24,6 +25,9 @@ class Options(TypedDict, total=False):
     sort: str | None
     limit: int | None
     after: str | None
+    since: str | datetime | None
+    until: str | datetime | None
+    latest: bool
     at_least: Position | str | None
     fresh: bool
     timeout: float

@@ -62,7 +62,7 @@ class Keyed:
         return a
 
     def results(self, state):
-        keys, results = state.rows(np.arange(len(state))).values()
+        keys, results = state.sheet(np.arange(len(state))).columns().values()
         return dict(zip(keys.to_list(), results.to_list(), strict=True))
 
 
@@ -244,5 +244,5 @@ def test_a_damaged_state_is_refused_or_merges_whole(kind):
         except Exception:
             continue
         merged = TableState(table)
-        for column in merged.rows(merged.comb(stored)).values():
+        for column in merged.sheet(merged.comb(stored)).columns().values():
             column.to_list()

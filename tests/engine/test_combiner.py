@@ -72,7 +72,7 @@ def test_no_row_is_smaller_than_its_least_size(select, points):
     topic = Topic("t")
     topic.table("t", select={"v": select})
     engine = engine_of(topic, [{"x": x, "y": y} for x, y in points])
-    (least,) = engine.combiners[0].state("t").least_bytes(np.arange(1))
+    (least,) = engine.combiners[0].merged("t").state.sheet(np.arange(1)).least_bytes()
     assert least <= len(json.dumps(engine.read("t", Query()).row["v"], separators=",:"))
 
 

@@ -1,0 +1,1 @@
+"""Expressions and event times: parsed once, and computed on columns."""

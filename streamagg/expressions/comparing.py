@@ -1,0 +1,101 @@
+"""Comparisons, on columns of text, numbers and booleans.
+
+CSV has only text, so text that meets a number or a boolean stands for the one that it spells.
+Two texts are equal only if they are the same, but are ordered as numbers if both spell one.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamagg.columns import _keys
+from streamagg.columns._index import KeyIndex
+from streamagg.columns.column import BAD, BIG, FLOAT, INT, NULL, TEXT, TRUE, Column
+from streamagg.columns.needs import Need, meet
+
+
+def compare(test: Callable[[Any, Any], Any], a: Column, b: Column) -> Column:
+    """Values of unlike kinds are unequal, and have no order."""
+    texts, x, y = (a.kinds == TEXT) & (b.kinds == TEXT), _meaning(a), _meaning(b)
+    numbers = _is_number(x) & _is_number(y) & ~(texts & (test is operator.eq))
+    truths = (x.kinds <= TRUE) & (y.kinds <= TRUE) & ~texts
+    texts &= ~numbers
+    passed = truths & test(x.kinds, y.kinds)
+    if numbers.any():
+        passed |= numbers & _compare_numbers(test, x, y)
+    if texts.any():
+        from streamagg.expressions.texts import compare_texts
+
+        passed[texts] = compare_texts(test, a.take(texts), b.take(texts))
+    result = Column.of_truths(passed)
+    if test is not operator.eq:
+        result.kinds[~(numbers | truths | texts)] = BAD
+    return result
+
+
+def _compare_numbers(test: Callable[[Any, Any], Any], a: Column, b: Column) -> NDArray[np.bool_]:
+    x, y = a.to_floats(), b.to_floats()
+    passed: NDArray[np.bool_] = test(x, y)
+    close = (x == y) & (np.abs(x) >= 2**53)  # unequal integers may have one float
+    passed[close] = [*map(test, a.take(close).to_list(), b.take(close).to_list())]
+    return passed
+
+
+def _is_number(values: Column) -> NDArray[np.bool_]:
+    return np.isin(values.kinds, [INT, FLOAT, BIG], kind="table")
+
+
+def _meaning(values: Column) -> Column:
+    """Each text as the number or boolean that it spells, or else BAD."""
+    if TEXT not in values.kinds:
+        return values
+    numbers = meet(Need.NUMBER, values)
+    kinds = np.where(numbers.kinds == BAD, meet(Need.TRUTH, values).kinds, numbers.kinds)
+    return Column(kinds, numbers.cells, numbers.heap)
+
+
+class Among:
+    """Whether each value equals one of some constants."""
+
+    def __init__(self, constants: Sequence[Any]) -> None:
+        self._given, values = constants, Column.of(constants)
+        self._constants, self._meant = KeyIndex(), KeyIndex()
+        self._constants.add(_encoded(values))
+        self._meant.add(_encoded(_meaning(values)))
+        self._only_texts = bool((values.kinds == TEXT).all())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For Spark, which sends a job to its executors."""
+        return Among, (self._given,)
+
+    def __call__(self, values: Column) -> Column:
+        keys, texts = _encoded(values), values.kinds == TEXT
+        found = self._constants.find(keys) >= 0
+        if not texts.all():
+            found |= ~texts & (self._meant.find(keys) >= 0)
+        if not self._only_texts and texts.any():
+            found |= self._constants.find(_encoded(_meaning(values))) >= 0
+        return Column.of_truths(found)
+
+
+def _encoded(values: Column) -> Column:
+    """BAD goes as null, which is never a constant and never asked about."""
+    kinds = np.where(values.kinds == BAD, np.uint8(NULL), values.kinds)
+    return _keys.encode([Column(kinds, values.cells, values.heap)], len(values))
+
+
+def contains(members: Column, wholes: Column) -> Column:
+    """Whether text is part of another, or a value is in an array or names part of an object."""
+    pairs = zip(members.to_list(), wholes.to_list(), strict=True)
+    result = Column.of([_contains(*pair) for pair in pairs])
+    result.kinds[result.kinds == NULL] = BAD
+    return result
+
+
+def _contains(member: Any, whole: Any) -> bool | None:
+    if isinstance(whole, list):
+        return any(each == member and (each is True) == (member is True) for each in whole)
+    return member in whole if isinstance(member, str) and isinstance(whole, str | dict) else None

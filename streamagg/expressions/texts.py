@@ -1,0 +1,51 @@
+"""Functions of text, on Arrow's kernels. Arrow is slow to import, so this is imported on use."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamagg.columns.arrow import from_arrow, to_arrow
+from streamagg.columns.column import BAD, JSON, TEXT, Column
+from streamagg.expressions.comparing import contains
+
+_KERNELS = {
+    operator.eq: pc.equal,
+    operator.lt: pc.less,
+    operator.le: pc.less_equal,
+    operator.gt: pc.greater,
+    operator.ge: pc.greater_equal,
+}
+
+
+def _arrow(texts: Column) -> pa.Array:
+    return to_arrow(texts).cast(pa.large_string())  # no rows have no type
+
+
+def compare_texts(test: Callable[[Any, Any], Any], a: Column, b: Column) -> NDArray[np.bool_]:
+    return np.asarray(_KERNELS[test](_arrow(a), _arrow(b)))
+
+
+def lower(texts: Column) -> Column:
+    return from_arrow(pc.utf8_lower(_arrow(texts)))
+
+
+def length(values: Column) -> Column:
+    """Of text, in code points; of an array or an object, in members."""
+    texts, nested = values.kinds == TEXT, values.kinds == JSON
+    result = Column.of_numbers(np.zeros(len(values), np.int64))
+    result.cells[texts] = np.asarray(pc.utf8_length(_arrow(values.take(texts))))
+    result.cells[nested] = [*map(len, values.take(nested).to_list())]
+    result.kinds[~(texts | nested)] = BAD
+    return result
+
+
+def has_part(part: str, parts: Column, wholes: Column) -> Column:
+    """`contains`, where every one of `parts` is `part`."""
+    if (wholes.kinds != TEXT).any():
+        return contains(parts, wholes)
+    return Column.of_truths(np.asarray(pc.match_substring(_arrow(wholes), part)))

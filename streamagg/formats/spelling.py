@@ -1,0 +1,36 @@
+"""Suggesting the field that was meant."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from streamagg.columns.fields import METADATA, RECORD, Field
+from streamagg.formats.format import Format
+from streamagg.formats.records import Records
+
+_SAMPLE = 50  # records
+_DEEPEST = 8
+
+
+def doubt(name: str, format: Format, records: Records) -> str:
+    """What to ask about a field that these records lack."""
+    batch, _ = format.read(records.take(slice(_SAMPLE)), 0, [RECORD])
+    fields = {*METADATA, *(f for record in batch.records() for f in _fields(record, ()))}
+    if name in map(str, fields):
+        return "it is only ever null"
+    known = {_plain(str(field.path[-1])): field for field in sorted(fields, key=str)}
+    known |= {_plain(str(field)): field for field in fields}
+    close = difflib.get_close_matches(_plain(name), known, n=1)
+    return f"did you mean {str(known[close[0]])!r}?" if close else "is it misspelt?"
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace("_", "")
+
+
+def _fields(value: Any, path: tuple[str | int, ...]) -> Iterator[Field]:
+    if path:
+        yield Field(path)
+    if isinstance(value, dict | list) and len(path) < _DEEPEST:
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value[:3]):
+            yield from _fields(inner, (*path, step))

@@ -1,0 +1,110 @@
+"""The text of `--by` and `--agg`."""
+
+import ast
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from streamagg.aggregators.builtin import Builtin
+from streamagg.aggregators.collect import Collect
+from streamagg.aggregators.count import Count
+from streamagg.aggregators.diameter import Diameter
+from streamagg.aggregators.extremes import Max, Min
+from streamagg.aggregators.forest import Forest
+from streamagg.aggregators.hull import Hull
+from streamagg.aggregators.majority import Majority
+from streamagg.aggregators.totals import Mean, Sum
+from streamagg.columns.arrays import Ints
+from streamagg.columns.batch import Expression
+from streamagg.columns.column import Column
+from streamagg.columns.needs import Need
+from streamagg.errors import UsageError, unknown
+from streamagg.expressions.building import FUNCTIONS, Builder, parse_value
+from streamagg.tables import _tokens
+
+_BUILTINS: list[type[Builtin[Any]]] = [
+    Count,
+    Sum,
+    Min,
+    Max,
+    Mean,
+    Collect,
+    Majority,
+    Hull,
+    Diameter,
+    Forest,
+]
+_AGGREGATORS = {builtin.name: builtin for builtin in _BUILTINS}
+SPLITTERS: dict[str, Callable[[Column], tuple[Column, Ints]]] = {
+    "tokens": _tokens.tokens,
+    "words": _tokens.words,
+}
+
+_NAMED = re.compile(r"""\s*([^=()"'<>!]+?)\s*=(?!=)(.*)""", re.DOTALL)
+_CALL = re.compile(r"\s*(?!field\()\w+\(.*\)\s*", re.DOTALL)
+
+
+class Key(NamedTuple):
+    """A key column: an expression, or the pieces that a splitter cuts it into."""
+
+    expression: Expression
+    splitter: str | None = None
+
+    @property
+    def need(self) -> Need:
+        return Need.TEXT if self.splitter else Need.SCALAR
+
+    def __str__(self) -> str:
+        return f"{self.splitter}({self.expression})" if self.splitter else str(self.expression)
+
+
+def split_name(text: str) -> tuple[str, str]:
+    """The name and the expression in `[NAME=]EXPR`. With no name, it is named as typed."""
+    named = _NAMED.fullmatch(text)
+    return (named[1], named[2]) if named else (text.strip(), text)
+
+
+def parse_key(text: str) -> Key:
+    if not isinstance(text, str):
+        raise UsageError(f"a key is a field's name, not {text!r}; a `map` can compute a field")
+    if re.fullmatch(r"[\w. ]+(,[\w. ]+)+", text):
+        raise UsageError(
+            f'{text!r} is several keys: repeat --by, or give a list. One field is field("{text}")'
+        )
+    if _CALL.fullmatch(text):
+        with Builder.of(text) as builder:
+            name, arguments = builder.call()
+            if name in SPLITTERS:
+                _check_count(name, arguments, 1, 1)
+                return Key(builder.argument(arguments[0]), name)
+            if name and name not in FUNCTIONS:
+                raise UsageError(
+                    f"{unknown('key function', name, [*SPLITTERS, *FUNCTIONS])}. "
+                    f'A field with that name is written field("{text}")'
+                )
+    return Key(parse_value(text))
+
+
+def parse_aggregator(text: str) -> Builtin[Any]:
+    if re.fullmatch(r"\s*count\(\s*\*\s*\)\s*", text, re.IGNORECASE):
+        return Count()
+    with Builder.of(text) as builder:
+        name, arguments = builder.call()
+        if not name:
+            raise UsageError("it is not an aggregate such as count() or sum(price * quantity)")
+        if name not in _AGGREGATORS:
+            raise UsageError(unknown("aggregate", name, _AGGREGATORS))
+        builtin = _AGGREGATORS[name]
+        parameters = inspect.signature(builtin).parameters.values()
+        least = sum(each.default is each.empty for each in parameters)
+        _check_count(name, arguments, least, len(parameters))
+        columns = max(len(builtin.needs), 1)  # any others are settings, as a quantile's rank is
+        values: list[Any] = [*map(builder.argument, arguments[:columns])]
+        return builtin(*values, *map(builder.number, arguments[columns:]))
+
+
+def _check_count(name: str, arguments: list[ast.expr], least: int, most: int) -> None:
+    if not least <= len(arguments) <= most:
+        wanted = f"{'at most ' * (least < most)}{most} argument{'s' * (most > 1)}"
+        raise UsageError(f"{name} takes {wanted}, not {len(arguments)}")

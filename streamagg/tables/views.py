@@ -1,0 +1,72 @@
+"""A batch as one table sees it."""
+
+import numpy as np
+
+from streamagg.columns.arrays import Ints
+from streamagg.columns.batch import BadValueError, Batch, Expression
+from streamagg.columns.column import Column
+from streamagg.columns.fields import KEY, OFFSET, TIMESTAMP, Field
+from streamagg.columns.needs import Need
+from streamagg.columns.plain import PlainBatch
+from streamagg.tables.table import Map
+
+
+class Mapped(Batch):
+    """What a map made of a batch.
+
+    Its rows are spread over the batch's offsets. Ties keep their order and batches do not overlap,
+    so the rows still sort as their records did.
+    """
+
+    def __init__(self, map: Map, batch: Batch) -> None:
+        self._partition, self._offsets = int(batch.partitions[0]), batch.offsets
+        rows = map(batch)
+        self._rows = rows if isinstance(rows, Batch) else PlainBatch(rows, self._partition, None)
+        super().__init__(len(self._rows))
+
+    def _decode(self, field: Field) -> Column:
+        made = self._rows if isinstance(self._rows, PlainBatch) else None
+        if made and field in (KEY, TIMESTAMP, OFFSET) and made.lacks(str(field)):
+            raise BadValueError(
+                f"the map made a row with no {field}: copy it from batch.values('{field}'), "
+                "or return batch.take(...)"
+            )
+        return self._rows.column(field)
+
+    @property
+    def partitions(self) -> Ints:
+        return np.full(len(self), self._partition)
+
+    @property
+    def offsets(self) -> Ints:
+        return self._offsets[np.arange(len(self)) * len(self._offsets) // max(len(self), 1)]
+
+    @property
+    def times(self) -> Column:
+        return self._rows.times
+
+
+class Timed(Batch):
+    """With the table's own event times."""
+
+    def __init__(self, batch: Batch, times: Column) -> None:
+        super().__init__(len(batch))
+        self._batch, self._times = batch, times
+
+    def _decode(self, field: Field) -> Column:
+        return self._batch.column(field)
+
+    def column(self, field: Expression, need: Need | None = None) -> Column:
+        return self._batch.column(field, need)
+
+    @property
+    def partitions(self) -> Ints:
+        return self._batch.partitions
+
+    @property
+    def offsets(self) -> Ints:
+        return self._batch.offsets
+
+    @property
+    def times(self) -> Column:
+        return self._times
