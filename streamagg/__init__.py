@@ -8,14 +8,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamagg.aggregators.approx_distinct import ApproxDistinct as ApproxDistinct
     from streamagg.aggregators.collect import Collect as Collect
     from streamagg.aggregators.count import Count as Count
     from streamagg.aggregators.diameter import Diameter as Diameter
+    from streamagg.aggregators.distinct import Distinct as Distinct
+    from streamagg.aggregators.ends import First as First
+    from streamagg.aggregators.ends import Last as Last
     from streamagg.aggregators.extremes import Max as Max
     from streamagg.aggregators.extremes import Min as Min
     from streamagg.aggregators.forest import Forest as Forest
+    from streamagg.aggregators.frequent import Frequent as Frequent
     from streamagg.aggregators.hull import Hull as Hull
     from streamagg.aggregators.majority import Majority as Majority
+    from streamagg.aggregators.quantile import Quantile as Quantile
+    from streamagg.aggregators.stddev import Stddev as Stddev
     from streamagg.aggregators.totals import Mean as Mean
     from streamagg.aggregators.totals import Sum as Sum
     from streamagg.algebra.aggregator import Aggregator as Aggregator
@@ -34,13 +41,19 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that a command loads only what it runs.
 _MODULES = {
+    "aggregators.approx_distinct": ["ApproxDistinct"],
     "aggregators.collect": ["Collect"],
     "aggregators.count": ["Count"],
     "aggregators.diameter": ["Diameter"],
+    "aggregators.distinct": ["Distinct"],
+    "aggregators.ends": ["First", "Last"],
     "aggregators.extremes": ["Max", "Min"],
     "aggregators.forest": ["Forest"],
+    "aggregators.frequent": ["Frequent"],
     "aggregators.hull": ["Hull"],
     "aggregators.majority": ["Majority"],
+    "aggregators.quantile": ["Quantile"],
+    "aggregators.stddev": ["Stddev"],
     "aggregators.totals": ["Mean", "Sum"],
     "algebra.aggregator": ["Aggregator", "Fold"],
     "columns.batch": ["Batch"],

@@ -11,12 +11,13 @@ import numpy as np
 
 from streamagg.aggregators import _majority
 from streamagg.aggregators.builtin import Columnar
+from streamagg.aggregators.scalars import read_scalars
 from streamagg.algebra.states import States
 from streamagg.columns import _keys
 from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch
-from streamagg.columns.column import FALSE, NULL, Column
+from streamagg.columns.column import FALSE, Column
 from streamagg.columns.fields import Field
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.needs import Need
@@ -38,10 +39,7 @@ class _Votes(States):
         self._candidates.put(changed, ballots.take(rows))
 
     def seq(self, groups: Ints, batch: Batch) -> None:
-        values = batch.read(self._field, Need.SCALAR)
-        if not (cast := values.kinds != NULL).all():
-            groups, values = groups[cast], values.take(cast)
-        self._vote(groups, _keys.encode([values], len(values)), None)
+        self._vote(*read_scalars(groups, batch, self._field), None)
 
     def comb(self, groups: Ints, other: Self) -> None:
         self._vote(groups, other._candidates.column, other._tallies)

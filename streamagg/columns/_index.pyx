@@ -5,6 +5,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.hashing cimport GOLDEN, hash_bytes, mix
 
 import secrets
 
@@ -14,43 +15,16 @@ from streamagg.columns.arrays import grown
 from streamagg.columns.column import Column
 from streamagg.errors import StreamaggError
 
-cdef extern from * nogil:
-    ctypedef unsigned long long uint128 "unsigned __int128"
-
 cdef enum:
     BLOCK = 64  # keys whose cache misses overlap
     CACHED_KEYS = 1 << 15  # up to which an index stays near enough to the CPU
     MOST_KEYS = 1 << 30
 
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15ULL
 cdef uint64_t SHARD_SEED = 0x243F6A8885A308D3ULL
 cdef uint64_t SEEDS[2]  # of an index: random, so that no producer can pick keys that collide
 SEEDS[:] = [secrets.randbits(64), secrets.randbits(64)]
 cdef uint8_t MASKS[32]
 MASKS[:] = [0xFF] * 16 + [0] * 16
-
-
-cdef inline uint64_t mix(uint64_t a, uint64_t b) noexcept nogil:
-    cdef uint128 product = <uint128>a * b
-    return <uint64_t>product ^ <uint64_t>(product >> 64)
-
-
-cdef inline uint64_t hash_bytes(const uint8_t* p, Py_ssize_t n, uint64_t seed) noexcept nogil:
-    cdef uint64_t state = seed + n * GOLDEN, last = 0
-    cdef uint32_t low, high
-    cdef const uint8_t* end = p + n
-    if n >= 8:
-        while end - p > 8:
-            state = mix(state ^ load8(p), GOLDEN)
-            p += 8
-        last = load8(end - 8)
-    elif n >= 4:
-        memcpy(&low, p, 4)
-        memcpy(&high, end - 4, 4)
-        last = <uint64_t>high << 32 | low
-    elif n:
-        last = p[0] | p[n >> 1] << 8 | p[n - 1] << 16
-    return mix(mix(state ^ last, GOLDEN), GOLDEN)
 
 
 # A key of up to 16 bytes, padded with zeros. Most are, and then no branch depends on their length.

@@ -1,0 +1,102 @@
+"""Buckets of numbers. A bucket is the numbers that round to the same 7 significant bits.
+
+Buckets are numbered in order, from 1. The numbers are stored, so they never change. They come
+from a float's bits, because logarithms differ between machines.
+"""
+
+from libc.math cimport NAN, fabs, floor, fmax, fmin, ldexp, log10, pow, rint
+from libc.stdint cimport int64_t
+
+from streamagg.aggregators._bags cimport Bag, Bags, slot_count
+from streamagg.columns.cells cimport as_cell
+
+import numpy as np
+
+cdef extern from * nogil:
+    ctypedef long long int128 "__int128"
+
+cdef enum:
+    KEPT = 6  # bits after the leading one
+    STEPS = 1 << KEPT  # buckets from a number to its double
+    LIFT = 64  # doublings that make any subnormal float a normal one
+    BIAS = 1023
+    ZERO = (2 * BIAS + 1 + LIFT) * STEPS + 1
+
+LAST_BUCKET = 2 * ZERO - 1
+
+
+cdef inline int64_t bucket_of(double number) noexcept nogil:
+    cdef double size = fabs(number)
+    cdef int64_t steps = LIFT * STEPS
+    if size < 1e-300:
+        size, steps = ldexp(size, LIFT), 0
+    steps += (as_cell(size) + (1LL << (51 - KEPT))) >> (52 - KEPT)
+    return ZERO - steps if number < 0 else ZERO + steps
+
+
+cdef double middle_of(int64_t bucket) noexcept nogil:
+    """Within 1 / 128 of all the bucket's numbers, then cut to four digits for people to read."""
+    cdef int64_t steps = bucket - ZERO if bucket > ZERO else ZERO - bucket
+    cdef double scale, size = ldexp(STEPS + steps % STEPS, steps // STEPS - LIFT - BIAS - KEPT)
+    if 1e-18 < size < 1000:  # where the power of ten is exact
+        scale = pow(10, 3 - floor(log10(size)))
+        size = rint(size * scale) / scale
+    return -size if bucket < ZERO else size
+
+
+def widen(double[:, ::1] ranges, const int64_t[::1] groups, const double[::1] numbers):
+    """Keep each group's least and greatest number. Returns each one's bucket, or 0 for NaN."""
+    result = np.zeros(groups.shape[0], np.int64)
+    cdef int64_t[::1] buckets = result
+    cdef Py_ssize_t row
+    cdef double number
+    cdef double* ends
+    with nogil:
+        for row in range(groups.shape[0]):
+            number, ends = numbers[row] + 0.0, &ranges[groups[row], 0]  # -0.0 is 0.0
+            if number == number:
+                ends[0], ends[1] = min(ends[0], number), max(ends[1], number)
+                buckets[row] = bucket_of(number)
+    return result
+
+
+cdef inline int64_t count_up_to(const Bag* bag, int64_t bucket) noexcept nogil:
+    cdef int64_t at, total = 0
+    for at in range(slot_count(bag)):
+        total += bag.slots[2 * at + 1] * (bag.slots[2 * at] <= bucket)
+    return total
+
+
+cdef double at_rank(const Bag* bag, int64_t rank, double least, double greatest) noexcept nogil:
+    cdef int64_t middle, low = bucket_of(least), high = bucket_of(greatest)
+    while low < high:
+        middle = (low + high) // 2
+        if count_up_to(bag, middle) < rank:
+            low = middle + 1
+        else:
+            high = middle
+    return fmin(fmax(middle_of(low), least), greatest)
+
+
+def quantiles(
+    Bags bags, const double[:, ::1] ranges, const int64_t[::1] groups, int64_t above, int64_t below
+):
+    """Each group's number at the fraction above / below of its count, or NaN if it has none."""
+    result = np.empty(groups.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t i
+    cdef int64_t count, rank
+    cdef const Bag* bag
+    cdef const double* ends
+    with nogil:
+        for i in range(groups.shape[0]):
+            bag, ends = &bags.bags[groups[i]], &ranges[groups[i], 0]
+            count = count_up_to(bag, 2 * ZERO)
+            rank = <int64_t>((<int128>count * above + below - 1) // below)
+            if not count:
+                out[i] = NAN
+            elif 1 < rank < count:
+                out[i] = at_rank(bag, rank, ends[0], ends[1])
+            else:
+                out[i] = ends[rank > 1]
+    return result

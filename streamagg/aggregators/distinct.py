@@ -1,0 +1,70 @@
+"""`distinct(f)`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from streamagg.aggregators import checked
+from streamagg.aggregators._bags import Bags
+from streamagg.aggregators.builtin import Columnar
+from streamagg.aggregators.scalars import read_scalars
+from streamagg.algebra.states import States
+from streamagg.columns._index import KeyIndex
+from streamagg.columns.arrays import Ints
+from streamagg.columns.batch import Batch
+from streamagg.columns.column import Column
+from streamagg.columns.fields import Field
+from streamagg.columns.needs import Need
+
+
+class _Sets(States):
+    """Each value is kept once for all groups. A bag's item is a value's number plus one."""
+
+    def __init__(self, field: Field) -> None:
+        self._field = field
+        self._values = KeyIndex()
+        self._bags = Bags(counted=False)
+
+    def grow(self, size: int) -> None:
+        self._bags.grow(size)
+
+    def _gather(self, groups: Ints) -> tuple[Ints, Column]:
+        sizes, items = self._bags.gather(groups)
+        return sizes, self._values.keys.take(items - 1)
+
+    def _merge(self, groups: Ints, sizes: Ints, values: Column) -> None:
+        self._bags.merge(groups, sizes, self._values.add(values) + 1)
+
+    def seq(self, groups: Ints, batch: Batch) -> None:
+        groups, values = read_scalars(groups, batch, self._field)
+        self._bags.add(groups, self._values.add(values) + 1)
+
+    def comb(self, groups: Ints, other: Self) -> None:
+        self._merge(groups, *other._gather(np.arange(len(groups))))
+
+    def results(self, groups: Ints) -> Column:
+        return Column.of_numbers(self._bags.sizes(groups))
+
+    def dump(self, groups: Ints) -> Any:
+        sizes, values = self._gather(groups)
+        return [sizes, values.dump()]
+
+    def load(self, stored: Any, size: int) -> None:
+        sizes, values = checked.parts(stored, 2)
+        values = checked.scalars(values)
+        self.grow(size)
+        self._merge(np.arange(size), checked.sizes(sizes, size, len(values)), values)
+
+    @property
+    def nbytes(self) -> int:
+        return self._values.nbytes + self._bags.nbytes
+
+
+class Distinct(Columnar[_Sets]):
+    """The exact number of different values, which are equal as keys are. It keeps them all."""
+
+    name = "distinct"
+    needs = (Need.SCALAR,)
+
+    def states(self) -> _Sets:
+        return _Sets(self.fields[0])

@@ -1,0 +1,88 @@
+"""`first(f)` and `last(f)`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from streamagg.aggregators import _ends
+from streamagg.aggregators import checked
+from streamagg.aggregators.builtin import Columnar
+from streamagg.algebra.states import States
+from streamagg.columns.arrays import Ints, expect, grown
+from streamagg.columns.batch import Batch
+from streamagg.columns.column import BAD, BYTES, FLOAT, NULL, Column
+from streamagg.columns.fields import Field
+from streamagg.columns.growing import GrowingColumn
+from streamagg.columns.needs import Need
+
+_NO_TIME = np.iinfo(np.int64).min
+
+
+class _Ends(States):
+    def __init__(self, field: Field, *, last: bool) -> None:
+        self._field, self._last = field, last
+        self._values = GrowingColumn()
+        self._places: Ints = np.zeros((0, 4), np.int64)  # time, partition, offset, scratch space
+
+    def grow(self, size: int) -> None:
+        self._values.grow(size)
+        self._places = grown(self._places, size)
+
+    def _offer(
+        self, groups: Ints, values: Column, times: Ints, partitions: Ints, offsets: Ints
+    ) -> None:
+        changed, rows = _ends.pick(
+            self._places, self._values.column, groups, values, times, partitions, offsets, self._last
+        )
+        self._values.put(changed, values.take(rows))
+
+    def seq(self, groups: Ints, batch: Batch) -> None:
+        values, times = batch.read(self._field, Need.VALUE), batch.times
+        moments = np.where(times.kinds == NULL, _NO_TIME, times.cells)
+        self._offer(groups, values, moments, batch.partitions, batch.offsets)
+
+    def comb(self, groups: Ints, other: Self) -> None:
+        self._offer(groups, other._values.column, *other._places.T[:3])
+
+    def results(self, groups: Ints) -> Column:
+        return self._values.column.take(groups)
+
+    def dump(self, groups: Ints) -> Any:
+        return [self._values.column.take(groups).dump(), self._places[groups, :3]]
+
+    def load(self, stored: Any, size: int) -> None:
+        values, places = checked.parts(stored, 2)
+        values = checked.column(values, size)
+        floats = values.cells[values.kinds == FLOAT].view(np.float64)
+        if BAD in values.kinds or BYTES in values.kinds or not np.isfinite(floats).all():
+            raise ValueError("a stored value is damaged")
+        self._values.extend(values)
+        self._places = grown(self._places, size)
+        self._places[:, :3] = expect(places, np.int64, size, 3)
+
+    @property
+    def nbytes(self) -> int:
+        return self._values.nbytes + self._places.nbytes
+
+
+class First(Columnar[_Ends]):
+    """The earliest value that is not null: by event time, then partition, then offset.
+
+    A record with no time is earlier than any with one. The state is that value and 41 bytes.
+    """
+
+    name = "first"
+    needs = (Need.VALUE,)
+
+    def states(self) -> _Ends:
+        return _Ends(self.fields[0], last=False)
+
+
+class Last(Columnar[_Ends]):
+    """The latest value that is not null, in the order that `First` uses."""
+
+    name = "last"
+    needs = (Need.VALUE,)
+
+    def states(self) -> _Ends:
+        return _Ends(self.fields[0], last=True)
