@@ -2,13 +2,14 @@
 
 import math
 import random
+import statistics
 from collections import Counter
 from fractions import Fraction
 
 import networkx
 import pytest
 
-from streamagg import Collect, Count, Diameter, Fold, Forest, Hull, Majority, Max, Mean, Min, Sum
+from streamagg import ApproxDistinct, Distinct, First, Frequent, Last, Quantile, Stddev, Collect, Count, Diameter, Fold, Forest, Hull, Majority, Max, Mean, Min, Sum
 from streamagg.aggregators.count import _Counts
 from streamagg.testing import check_laws
 
@@ -16,6 +17,8 @@ NUMBERS = [None, 0, 1, -7, 0.1, 2.5, -1e-3, 1e15, 2**53 + 1, 2**63 - 1, -(2**63)
 VALUES = [{"x": x} for x in NUMBERS]
 SCATTERED = [{**record, "_partition": p} for p, record in enumerate(VALUES * 50)]
 VOTES = [{"x": x} for x in ("ann", "ann", "bo", 1, None)]
+TIMED = [{"x": x, "_timestamp": t} for x in (None, 1, "a", [2, {}]) for t in (None, -5, 7)]
+ROUND = [{"x": x} for x in (None, 0, 1, -7, 2.5, 100, 2**70)]  # each is the middle of its bucket
 _choose = random.Random(1)
 POINTS = [{"x": _choose.randint(-5, 5), "y": _choose.randint(-5, 5)} for _ in range(40)]
 EDGES = [{name: _choose.randrange(6) for name in "uvw"} for _ in range(30)]
@@ -37,6 +40,25 @@ def election(records):
     ((candidate, count),) = votes.most_common(1) or [(None, 0)]
     bounds = {"at_least": count, "at_most": count, "total": votes.total()}
     return {"candidate": candidate, **bounds, "certain": 2 * count > votes.total()}
+
+
+def deviation(records):
+    values = [*map(Fraction, present(records))]
+    return statistics.stdev(values) if len(values) > 1 else None
+
+
+def by_time(records):
+    ordered = sorted(records, key=lambda r: -math.inf if r["_timestamp"] is None else r["_timestamp"])
+    return present(ordered) or [None]
+
+
+def median(records):
+    return statistics.median_low(present(records) or [None])
+
+
+def commonest(records, k):
+    counts = Counter(present(records)).items()
+    return sorted(map(list, counts), key=lambda pair: (-pair[1], str(pair[0])))[:k]
 
 
 def hull(points):
@@ -85,6 +107,14 @@ def forest(records):
         (Min("x"), VALUES, lambda records: min(present(records), default=None)),
         (Max("x"), VALUES, lambda records: max(present(records), default=None)),
         (Majority("x"), VOTES, election),
+        (Stddev("x"), VALUES, deviation),
+        (First("x"), TIMED, lambda records: by_time(records)[0]),
+        (Last("x"), TIMED, lambda records: by_time(records)[-1]),
+        (Distinct("x"), VALUES, lambda records: len(set(present(records)))),
+        (ApproxDistinct("x"), VALUES, lambda records: len(set(present(records)))),
+        (Quantile("x", 0.5), ROUND, median),
+        (Frequent("x", 2), VOTES, lambda records: commonest(records, 2)),
+        (Frequent("x", 9), VOTES, lambda records: commonest(records, 9)),
         (Hull("x", "y"), POINTS, hull_of),
         (Diameter("x", "y"), POINTS, diameter),
         (Forest("u", "v", "w"), EDGES, forest),
