@@ -6,8 +6,6 @@ def pick(
     held: Column,
     groups: Ints,
     offered: Column,
-    times: Ints,
-    partitions: Ints,
-    offsets: Ints,
+    offered_places: list[Ints],
     last: bool,
 ) -> tuple[Ints, Ints]: ...

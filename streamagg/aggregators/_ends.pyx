@@ -14,14 +14,15 @@ cdef enum:
 
 
 def pick(
-    int64_t[:, ::1] places, held, const int64_t[::1] groups, offered, const int64_t[:] times,
-    const int64_t[:] partitions, const int64_t[:] offsets, bint last,
+    int64_t[:, ::1] places, held, const int64_t[::1] groups, offered, offered_places, bint last
 ):
     """Weigh each value that is not null. Of two at one place, the one offered later is later.
 
     Returns the groups whose value changed, and the row of each one's new value.
     """
     cdef Cells old = view(held), new = view(offered)
+    cdef const int64_t[:] times, partitions, offsets
+    times, partitions, offsets = offered_places
     changed_array = np.empty((2, groups.shape[0]), np.int64)
     cdef int64_t[:, ::1] changed = changed_array
     cdef Py_ssize_t row, at, changes = 0
@@ -41,8 +42,8 @@ def pick(
             if later == last or (old.kinds[groups[row]] == NONE and not ours[FRESH]):
                 changed[0, changes] = groups[row]
                 changes += not ours[FRESH]
-                ours[TIME], ours[PARTITION], ours[OFFSET] = times[row], partitions[row], offsets[row]
-                ours[FRESH] = row + 1
+                ours[TIME], ours[PARTITION] = times[row], partitions[row]
+                ours[OFFSET], ours[FRESH] = offsets[row], row + 1
         for at in range(changes):
             changed[1, at] = places[changed[0, at], FRESH] - 1
             places[changed[0, at], FRESH] = 0

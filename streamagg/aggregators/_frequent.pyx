@@ -1,6 +1,8 @@
 """Loops over runs of rows, where `sizes` says how many rows each run has."""
 
 from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp
 
 from streamagg.columns.cells cimport *
 
@@ -8,6 +10,10 @@ import numpy as np
 
 from streamagg.columns.column import Column
 from streamagg.errors import StreamaggError
+
+cdef struct Entry:
+    int64_t weight, row, length
+    const uint8_t* value
 
 
 cdef inline Py_ssize_t count_above(const int64_t* run, Py_ssize_t size, int64_t bar) noexcept nogil:
@@ -46,6 +52,45 @@ def greatest(const int64_t[::1] sizes, const int64_t[::1] weights, Py_ssize_t n)
                 ties -= weights[row] == bars[i]
             start += sizes[i]
     return bars_array, mask
+
+
+cdef int compare(const void* left, const void* right) noexcept nogil:
+    cdef const Entry* a = <const Entry*>left
+    cdef const Entry* b = <const Entry*>right
+    if a.weight != b.weight:
+        return -1 if a.weight > b.weight else 1
+    cdef int order = memcmp(a.value, b.value, min(a.length, b.length))
+    return order if order else (a.length > b.length) - (a.length < b.length)
+
+
+def leaders(const int64_t[::1] sizes, encoded, const int64_t[::1] weights, Py_ssize_t k):
+    """The rows of each run's k heaviest, in order, and ties by value.
+
+    Whenever 2k rows are in the running, they are cut to k, and later ones must beat the last.
+    """
+    cdef Cells values = view(encoded)
+    result = np.empty(np.minimum(sizes, k).sum(), np.int64)
+    cdef int64_t[::1] out = result
+    cdef int64_t[::1] room = np.empty(2 * k * sizeof(Entry) // 8, np.int64)
+    cdef Entry* best = <Entry*>&room[0]
+    cdef Py_ssize_t i, row, count, start = 0, found = 0
+    with nogil:
+        for i in range(sizes.shape[0]):
+            count = 0
+            for row in range(start, start + sizes[i]):
+                best[count].weight, best[count].row = weights[row], row
+                best[count].value = bytes_at(&values, row)
+                best[count].length = length_at(&values, row)
+                count += row - start < 2 * k or compare(&best[count], &best[k - 1]) < 0
+                if count == 2 * k:
+                    qsort(best, count, sizeof(Entry), compare)
+                    count = k
+            qsort(best, count, sizeof(Entry), compare)
+            for row in range(min(count, k)):
+                out[found] = best[row].row
+                found += 1
+            start += sizes[i]
+    return result
 
 
 def json_lists(const int64_t[::1] sizes, column):

@@ -8,8 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamagg.aggregators import _approx_distinct
-from streamagg.aggregators import checked
+from streamagg.aggregators import _approx_distinct, checked
 from streamagg.aggregators._approx_distinct import HIGHEST_RANK, REGISTERS
 from streamagg.aggregators._bags import Bags
 from streamagg.aggregators.builtin import Columnar

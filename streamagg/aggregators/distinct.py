@@ -1,14 +1,12 @@
 """`distinct(f)`."""
 
-from typing import Any, Self
-
-import numpy as np
+from typing import Any
 
 from streamagg.aggregators import checked
 from streamagg.aggregators._bags import Bags
 from streamagg.aggregators.builtin import Columnar
+from streamagg.aggregators.packing import Packed, PackedStates
 from streamagg.aggregators.scalars import read_scalars
-from streamagg.algebra.states import States
 from streamagg.columns._index import KeyIndex
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
@@ -17,7 +15,7 @@ from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 
 
-class _Sets(States):
+class _Sets(PackedStates):
     """Each value is kept once for all groups. A bag's item is a value's number plus one."""
 
     def __init__(self, field: Field) -> None:
@@ -28,36 +26,31 @@ class _Sets(States):
     def grow(self, size: int) -> None:
         self._bags.grow(size)
 
-    def _gather(self, groups: Ints) -> tuple[Ints, Column]:
+    def _pack(self, groups: Ints) -> Packed:
         sizes, items = self._bags.gather(groups)
-        return sizes, self._values.keys.take(items - 1)
+        return [sizes, self._values.keys.take(items - 1)]
 
-    def _merge(self, groups: Ints, sizes: Ints, values: Column) -> None:
+    def _merge(self, groups: Ints, packed: Packed) -> None:
+        sizes, values = packed
         self._bags.merge(groups, sizes, self._values.add(values) + 1)
 
     def seq(self, groups: Ints, batch: Batch) -> None:
+        self._unpack()
         groups, values = read_scalars(groups, batch, self._field)
         self._bags.add(groups, self._values.add(values) + 1)
 
-    def comb(self, groups: Ints, other: Self) -> None:
-        self._merge(groups, *other._gather(np.arange(len(groups))))
-
     def results(self, groups: Ints) -> Column:
+        self._unpack()
         return Column.of_numbers(self._bags.sizes(groups))
-
-    def dump(self, groups: Ints) -> Any:
-        sizes, values = self._gather(groups)
-        return [sizes, values.dump()]
 
     def load(self, stored: Any, size: int) -> None:
         sizes, values = checked.parts(stored, 2)
         values = checked.scalars(values)
-        self.grow(size)
-        self._merge(np.arange(size), checked.sizes(sizes, size, len(values)), values)
+        self._hold([checked.sizes(sizes, size, len(values)), values])
 
     @property
     def nbytes(self) -> int:
-        return self._values.nbytes + self._bags.nbytes
+        return super().nbytes + self._values.nbytes + self._bags.nbytes
 
 
 class Distinct(Columnar[_Sets]):

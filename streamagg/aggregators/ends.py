@@ -4,8 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamagg.aggregators import _ends
-from streamagg.aggregators import checked
+from streamagg.aggregators import _ends, checked
 from streamagg.aggregators.builtin import Columnar
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
@@ -28,21 +27,18 @@ class _Ends(States):
         self._values.grow(size)
         self._places = grown(self._places, size)
 
-    def _offer(
-        self, groups: Ints, values: Column, times: Ints, partitions: Ints, offsets: Ints
-    ) -> None:
-        changed, rows = _ends.pick(
-            self._places, self._values.column, groups, values, times, partitions, offsets, self._last
-        )
+    def _offer(self, groups: Ints, values: Column, places: list[Ints]) -> None:
+        held = self._values.column
+        changed, rows = _ends.pick(self._places, held, groups, values, places, self._last)
         self._values.put(changed, values.take(rows))
 
     def seq(self, groups: Ints, batch: Batch) -> None:
         values, times = batch.read(self._field, Need.VALUE), batch.times
         moments = np.where(times.kinds == NULL, _NO_TIME, times.cells)
-        self._offer(groups, values, moments, batch.partitions, batch.offsets)
+        self._offer(groups, values, [moments, batch.partitions, batch.offsets])
 
     def comb(self, groups: Ints, other: Self) -> None:
-        self._offer(groups, other._values.column, *other._places.T[:3])
+        self._offer(groups, other._values.column, [*other._places.T[:3]])
 
     def results(self, groups: Ints) -> Column:
         return self._values.column.take(groups)

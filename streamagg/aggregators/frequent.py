@@ -6,21 +6,18 @@ its weight, or 0 if it is not held, and that plus the floor. When a group holds 
 them to the floor. So the floor is at most the number of values read, over the capacity.
 """
 
-from numbers import Integral
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from streamagg.aggregators import _frequent
-from streamagg.aggregators import checked
+from streamagg.aggregators import _frequent, checked
 from streamagg.aggregators._bags import Bags
 from streamagg.aggregators.builtin import Columnar
+from streamagg.aggregators.packing import Packed, PackedStates
 from streamagg.aggregators.scalars import read_scalars
-from streamagg.algebra.states import States
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
 from streamagg.columns._json_rows import json_arrays
-from streamagg.columns._sorting import sort_order
 from streamagg.columns.arrays import Ints, grown
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
@@ -31,7 +28,7 @@ from streamagg.errors import UsageError
 _MOST_LISTED = 10_000
 
 
-class _Counters(States):
+class _Counters(PackedStates):
     """Each value is kept once for all groups. A bag's item is a value's number plus one."""
 
     def __init__(self, field: Field, k: int, capacity: int) -> None:
@@ -44,11 +41,13 @@ class _Counters(States):
         self._bags.grow(size)
         self._floors = grown(self._floors, size)
 
-    def _gather(self, groups: Ints) -> tuple[Ints, Column, Ints]:
+    def _pack(self, groups: Ints) -> Packed:
         sizes, items, weights = self._bags.gather(groups)
-        return sizes, self._values.keys.take(items - 1), weights
+        return [sizes, self._values.keys.take(items - 1), weights, self._floors[groups]]
 
-    def _merge(self, groups: Ints, sizes: Ints, values: Column, weights: Ints) -> None:
+    def _merge(self, groups: Ints, packed: Packed) -> None:
+        sizes, values, weights, floors = packed
+        np.add.at(self._floors, groups, floors)
         items = self._values.add(values) + 1
         self._prune(self._bags.merge(groups, sizes, items, weights, 2 * self._capacity))
 
@@ -67,47 +66,34 @@ class _Counters(States):
     def _forget_dropped(self) -> None:
         """A pass over the whole table, which adding so many values has paid for."""
         groups = np.arange(self._bags.groups)
-        held = self._gather(groups)
+        sizes, values, weights, _ = self._pack(groups)
         self._values = KeyIndex()
         self._bags.clear(groups)
-        self._merge(groups, *held)
+        self._bags.merge(groups, sizes, self._values.add(values) + 1, weights)
 
     def seq(self, groups: Ints, batch: Batch) -> None:
+        self._unpack()
         groups, values = read_scalars(groups, batch, self._field)
         self._prune(self._bags.add(groups, self._values.add(values) + 1, limit=2 * self._capacity))
 
-    def comb(self, groups: Ints, other: Self) -> None:
-        np.add.at(self._floors, groups, other._floors[: len(groups)])
-        self._merge(groups, *other._gather(np.arange(len(groups))))
-
     def results(self, groups: Ints) -> Column:
-        sizes, items, weights = self._bags.gather(groups)
-        owners = np.repeat(np.arange(len(groups)), sizes)
-        bars, _ = _frequent.greatest(sizes, weights, self._k)
-        rows = np.flatnonzero(weights >= bars[owners])
-        rows = rows[sort_order(self._values.keys.take(items[rows] - 1))]
-        rows = rows[np.lexsort((-weights[rows], owners[rows]))]
-        _, listed = _frequent.greatest(np.bincount(owners[rows]), weights[rows], self._k)
-        rows = rows[listed]
-        (values,) = _keys.decode(self._values.keys.take(items[rows] - 1), 1)
-        counts = Column.of_numbers(weights[rows] + self._floors[groups[owners[rows]]])
-        return _frequent.json_lists(sizes.clip(0, self._k), json_arrays([values, counts], len(rows)))
-
-    def dump(self, groups: Ints) -> Any:
-        sizes, values, weights = self._gather(groups)
-        return [sizes, values.dump(), weights, self._floors[groups]]
+        self._unpack()
+        sizes, values, weights, floors = self._pack(groups)
+        rows, sizes = _frequent.leaders(sizes, values, weights, self._k), sizes.clip(0, self._k)
+        (values,) = _keys.decode(values.take(rows), 1)
+        counts = Column.of_numbers(weights[rows] + np.repeat(floors, sizes))
+        return _frequent.json_lists(sizes, json_arrays([values, counts], len(rows)))
 
     def load(self, stored: Any, size: int) -> None:
         sizes, values, weights, floors = checked.parts(stored, 4)
         values = checked.scalars(values)
         sizes = checked.sizes(sizes, size, len(values))
-        self.grow(size)
-        self._floors[:size] = checked.integers(floors, size)
-        self._merge(np.arange(size), sizes, values, checked.integers(weights, len(values)))
+        weights, floors = checked.integers(weights, len(values)), checked.integers(floors, size)
+        self._hold([sizes, values, weights, floors])
 
     @property
     def nbytes(self) -> int:
-        return self._values.nbytes + self._bags.nbytes + self._floors.nbytes
+        return super().nbytes + self._values.nbytes + self._bags.nbytes + self._floors.nbytes
 
 
 class Frequent(Columnar[_Counters]):
@@ -123,11 +109,11 @@ class Frequent(Columnar[_Counters]):
 
     def __init__(self, field: str, k: int) -> None:
         super().__init__(field)
-        if isinstance(k, bool) or not isinstance(k, Integral) or not 1 <= k <= _MOST_LISTED:
+        if isinstance(k, bool) or not isinstance(k, int) or not 1 <= k <= _MOST_LISTED:
             raise UsageError(
                 f"frequent's k must be a whole number from 1 to {_MOST_LISTED:,}, not {k!r}"
             )
-        self.k = int(k)
+        self.k = k
         self._capacity = max(3000, 30 * self.k)
 
     def states(self) -> _Counters:

@@ -1,16 +1,14 @@
 """`quantile(f, q)`: a count for each bucket of numbers, whose width is in proportion to them."""
 
 from fractions import Fraction
-from numbers import Real
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from streamagg.aggregators import _quantile
-from streamagg.aggregators import checked
+from streamagg.aggregators import _quantile, checked
 from streamagg.aggregators._bags import Bags
 from streamagg.aggregators.builtin import Columnar
-from streamagg.algebra.states import States
+from streamagg.aggregators.packing import Packed, PackedStates
 from streamagg.columns.arrays import Floats, Ints, expect, grown
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
@@ -21,7 +19,7 @@ from streamagg.errors import UsageError
 _NO_RANGE = np.inf, -np.inf
 
 
-class _Histograms(States):
+class _Histograms(PackedStates):
     def __init__(self, field: Field, share: Fraction) -> None:
         self._field, self._share = field, share
         self._bags = Bags(counted=True)
@@ -32,40 +30,39 @@ class _Histograms(States):
         self._ranges[self._bags.groups : size] = _NO_RANGE
         self._bags.grow(size)
 
+    def _pack(self, groups: Ints) -> Packed:
+        sizes, buckets, counts = self._bags.gather(groups)
+        return [sizes, buckets, counts, self._ranges[groups[sizes > 0]]]
+
+    def _merge(self, groups: Ints, packed: Packed) -> None:
+        sizes, buckets, counts, ranges = packed
+        self._bags.merge(groups, sizes, buckets, counts)
+        _quantile.widen(self._ranges, np.repeat(groups[sizes > 0], 2), ranges.ravel())
+
     def seq(self, groups: Ints, batch: Batch) -> None:
+        self._unpack()
         numbers = batch.read(self._field, Need.NUMBER).to_floats()
         self._bags.add(groups, _quantile.widen(self._ranges, groups, numbers))
 
-    def comb(self, groups: Ints, other: Self) -> None:
-        sizes, buckets, counts = other._bags.gather(np.arange(len(groups)))
-        self._bags.merge(groups, sizes, buckets, counts)
-        some = np.flatnonzero(sizes)
-        _quantile.widen(self._ranges, np.repeat(groups[some], 2), other._ranges[some].ravel())
-
     def results(self, groups: Ints) -> Column:
+        self._unpack()
         share = self._share.as_integer_ratio()
         numbers = _quantile.quantiles(self._bags, self._ranges, groups, *share)
         return Column.of_numbers(numbers, ~np.isnan(numbers))
-
-    def dump(self, groups: Ints) -> Any:
-        sizes, buckets, counts = self._bags.gather(groups)
-        return [sizes, buckets, counts, self._ranges[groups[sizes > 0]]]
 
     def load(self, stored: Any, size: int) -> None:
         sizes, buckets, counts, ranges = checked.parts(stored, 4)
         buckets = checked.integers(buckets, None, 1, _quantile.LAST_BUCKET)
         counts = checked.integers(counts, len(buckets), 1)
-        some = np.flatnonzero(checked.sizes(sizes, size, len(buckets)))
-        ranges = expect(ranges, np.float64, len(some), 2)
+        sizes = checked.sizes(sizes, size, len(buckets))
+        ranges = expect(ranges, np.float64, int(np.count_nonzero(sizes)), 2)
         if not np.isfinite(ranges).all() or (ranges[:, 0] > ranges[:, 1]).any():
             raise ValueError("a stored range is damaged")
-        self.grow(size)
-        self._ranges[some] = ranges
-        self._bags.merge(np.arange(size), sizes, buckets, counts)
+        self._hold([sizes, buckets, counts, ranges])
 
     @property
     def nbytes(self) -> int:
-        return self._bags.nbytes + self._ranges.nbytes
+        return super().nbytes + self._bags.nbytes + self._ranges.nbytes
 
 
 class Quantile(Columnar[_Histograms]):
@@ -80,7 +77,7 @@ class Quantile(Columnar[_Histograms]):
 
     def __init__(self, field: str, q: float) -> None:
         super().__init__(field)
-        if isinstance(q, bool) or not isinstance(q, Real) or not 0 <= q <= 1:
+        if isinstance(q, bool) or not isinstance(q, int | float) or not 0 <= q <= 1:
             raise UsageError(
                 f"quantile's q must be a number from 0 to 1, such as 0.99 for p99, not {q!r}"
             )

@@ -85,6 +85,26 @@ def test_a_copy_and_a_merge_share_nothing_with_their_source(aggregator):
     assert [results(other, len(groups)) for other in others] == before
 
 
+@pytest.mark.parametrize("aggregator", COLUMNAR, ids=repr)
+def test_a_loaded_state_is_as_good_as_its_source(aggregator):
+    groups, source = np.arange(len(LOGS)), filled(aggregator)
+
+    def merged(states):
+        """Into others, after it has grown."""
+        states.grow(len(LOGS) + 1)
+        (target := filled(aggregator)).comb(np.arange(len(LOGS) + 1) // 2, states)
+        return results(target, len(LOGS))
+
+    def dumped(states):
+        return results(loaded(aggregator, states.dump(groups), len(LOGS)), len(LOGS))
+
+    for use in merged, dumped:
+        twin = loaded(aggregator, source.dump(groups), len(LOGS))
+        assert twin.nbytes > source.nbytes / 5
+        assert use(twin) == use(source)
+        assert results(twin, len(LOGS)) == results(source, len(LOGS))
+
+
 @pytest.mark.parametrize("aggregator", SUMMARIES, ids=repr)
 @pytest.mark.parametrize(("size", "rows"), [(50_000, 150_000), (20, 150_000)])
 def test_nbytes_is_near_what_is_allocated(aggregator, size, rows):

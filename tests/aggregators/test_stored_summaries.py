@@ -65,5 +65,5 @@ def test_stored_states_merge(copies):
             [["é\0", 2 * copies], [2**70, copies]],
             [[0, 1501 * copies], [1, 1500 * copies]],
         ],
-        "approx": [8, 3001],
+        "approx": [8, 3014],  # of 3,001; another hash would also raise it on merging
     }

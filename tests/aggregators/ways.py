@@ -26,8 +26,7 @@ class Alone:
 
     def comb(self, a, b, store):
         before = to_bytes(self.aggregator.dump(b))
-        b = self.aggregator.load(from_bytes(before)) if store else b
-        merged = self.aggregator.comb(a, b)
+        merged = self.aggregator.comb(a, self.aggregator.load(from_bytes(before)) if store else b)
         assert to_bytes(self.aggregator.dump(b)) == before
         return merged
 

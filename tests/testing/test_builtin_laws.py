@@ -9,7 +9,26 @@ from fractions import Fraction
 import networkx
 import pytest
 
-from streamagg import ApproxDistinct, Distinct, First, Frequent, Last, Quantile, Stddev, Collect, Count, Diameter, Fold, Forest, Hull, Majority, Max, Mean, Min, Sum
+from streamagg import (
+    ApproxDistinct,
+    Collect,
+    Count,
+    Diameter,
+    Distinct,
+    First,
+    Fold,
+    Forest,
+    Frequent,
+    Hull,
+    Last,
+    Majority,
+    Max,
+    Mean,
+    Min,
+    Quantile,
+    Stddev,
+    Sum,
+)
 from streamagg.aggregators.count import _Counts
 from streamagg.testing import check_laws
 
@@ -48,7 +67,9 @@ def deviation(records):
 
 
 def by_time(records):
-    ordered = sorted(records, key=lambda r: -math.inf if r["_timestamp"] is None else r["_timestamp"])
+    ordered = sorted(
+        records, key=lambda r: -math.inf if r["_timestamp"] is None else r["_timestamp"]
+    )
     return present(ordered) or [None]
 
 
