@@ -1,0 +1,11 @@
+from streamagg.columns.arrays import Ints
+from streamagg.columns.column import Column
+
+def pick(
+    places: Ints,
+    held: Column,
+    groups: Ints,
+    offered: Column,
+    offered_places: list[Ints],
+    last: bool,
+) -> tuple[Ints, Ints]: ...
