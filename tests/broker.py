@@ -68,19 +68,26 @@ def is_listening(port):
 class Broker:
     """One node. It keeps its data in `folder`, so it can be stopped and started again."""
 
-    def __init__(self, folder, port=None, *, joining=None, replicas=1):
-        """A node that is `joining` another is a second broker in that one's cluster."""
+    def __init__(self, folder, port=None, *, joining=None, replicas=1, listeners=None, more=None):
+        """A node that is `joining` another is a second broker in that one's cluster.
+
+        `listeners` gives the protocol of each further listener, by name, and `more` any settings.
+        """
         fetch_jars()
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.controller = joining.controller if joining else f"127.0.0.1:{free_port()}"
         controlling = "" if joining else f",CONTROLLER://{self.controller}"
+        self.addresses = {name: f"127.0.0.1:{free_port()}" for name in listeners or {}}
+        further = "".join(f",{name}://{address}" for name, address in self.addresses.items())
+        protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._log, self._config = Path(folder, "kafka.log"), Path(folder, "kafka.properties")
         self.data, self._process = Path(folder, "data"), None
         settings = {
             "process.roles": "broker" if joining else "broker,controller",
             "node.id": 2 if joining else 1,
-            "listeners": f"PLAINTEXT://{self.address}{controlling}",
+            "listeners": f"PLAINTEXT://{self.address}{controlling}{further}",
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@{self.controller}",
             "log.dirs": self.data,
@@ -92,6 +99,7 @@ class Broker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.num.partitions": 1,
             "transaction.state.log.min.isr": 1,
+            **(more or {}),
         }
         self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         if self._java(

@@ -7,22 +7,28 @@ object for each record, and create any topic that they are asked about.
 import asyncio
 import contextlib
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
-from aiokafka import AIOKafkaClient, errors
+from aiokafka import errors
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
+from streamagg.kafka.connections import FAILURES, Client
+from streamagg.kafka.connections import REQUEST_SECONDS as REQUEST_SECONDS
 from streamagg.kafka.frames import read_in_place
+from streamagg.kafka.properties import read_properties
+from streamagg.kafka.refusals import ExplainedError
+from streamagg.kafka.security import PROTOCOLS, Security
 
 EARLIEST, LATEST = -2, -1
 READ_COMMITTED = 1
-REQUEST_SECONDS = 15
+_SCHEMES = ("", *PROTOCOLS)
 
 
 class MissingTopicError(UnavailableError):
@@ -34,24 +40,43 @@ class Broker:
     """How to reach a cluster."""
 
     address: str
+    security: Security = field(default_factory=Security)
 
     @classmethod
-    def at(cls, address: str | None, client_config: str | None = None) -> Self:
-        address = address or os.environ.get("STREAMAGG_BROKER") or "localhost:9092"
-        if not isinstance(address, str):
-            raise UsageError(f"brokers are named in one text, as 'a:9092,b:9092', not {address!r}")
-        for server in address.split(","):
-            host, _, port = server.strip().rpartition(":")
-            if not (host and "/" not in host and port.isdecimal() and int(port) < 65536):
-                raise UsageError(f"a broker's address is HOST:PORT, not {server!r}")
-        return cls(address)
+    def at(cls, address: str | None, client_config: str | os.PathLike[str] | None = None) -> Self:
+        """What is not given comes from the environment, and then from the client properties."""
+        try:
+            properties = read_properties(client_config)
+            security = Security.of(properties)
+        except UsageError as error:
+            complaint = str(error)
+        else:
+            if address := address or os.environ.get("STREAMAGG_BROKER"):
+                return cls(_checked(address, "a broker's address", security), security)
+            if servers := properties.get("servers"):
+                return cls(_checked(servers.value, f"each of {servers}", security), security)
+            return cls("localhost:9092", security)
+        raise UsageError(complaint)  # anew, because the first one's frames and causes hold secrets
 
-    def client_options(self) -> dict[str, Any]:
-        return {
-            "bootstrap_servers": [server.strip() for server in self.address.split(",")],
-            "client_id": "streamagg",
-            "request_timeout_ms": REQUEST_SECONDS * 1000,
-        }
+
+def _checked(address: str, what: str, security: Security) -> str:
+    """Providers write a server as SASL_SSL://HOST:PORT too."""
+    if not isinstance(address, str):
+        raise UsageError(f"brokers are named in one text, as 'a:9092,b:9092', not {address!r}")
+    servers = []
+    for server in address.split(","):
+        scheme, _, rest = server.strip().rpartition("://")
+        host, _, port = rest.rpartition(":")
+        named = re.fullmatch(r"[\w.:%-]+|\[[\w.:%]+]", host)
+        if not (named and port.isdecimal() and int(port) < 65536 and scheme.upper() in _SCHEMES):
+            shown = "" if re.search("[@=]", server) else f", not {server!r}"  # it may hold a secret
+            raise UsageError(f"{what} is HOST:PORT{shown}")
+        if scheme and scheme.upper() != security.protocol:
+            raise UsageError(
+                f"{server.strip()} asks for {scheme}, but security.protocol is {security.protocol}"
+            )
+        servers.append(rest)
+    return ",".join(servers)
 
 
 class Cluster:
@@ -62,7 +87,7 @@ class Cluster:
 
     def __init__(self, broker: Broker) -> None:
         self.broker = broker
-        self._client = AIOKafkaClient(**broker.client_options())
+        self._client = Client(broker.address, broker.security)
         self._connecting = asyncio.Lock()
         self._leaders: dict[str, dict[int, int]] = {}
 
@@ -82,7 +107,7 @@ class Cluster:
                 if not self._client.cluster.brokers():
                     await self._client.bootstrap()
             node = self._client.get_random_node() if node is None else node
-            await read_in_place(self._client, node)
+            read_in_place(await self._client.connection(node))
             return await self._client.send(node, request)
 
     @contextlib.contextmanager
@@ -91,7 +116,10 @@ class Cluster:
             yield
         except errors.IncompatibleBrokerVersion as error:
             raise StreamaggError(f"Kafka at {self.broker.address} is too old: {error}") from None
-        except (errors.KafkaError, OSError):
+        except ExplainedError as explained:
+            self._leaders.clear()
+            raise explained.error from None
+        except FAILURES:
             self._leaders.clear()
             raise UnavailableError(f"cannot reach Kafka at {self.broker.address}") from None
 

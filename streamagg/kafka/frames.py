@@ -10,20 +10,16 @@ import time
 from typing import Any
 
 import numpy as np
-from aiokafka.client import AIOKafkaClient, ConnectionGroup
 
 _LONGEST_STRING = 2**15 - 1
 _FEW_BYTES, _AT_ONCE = 1 << 16, 2 << 20
 
 
-async def read_in_place(client: AIOKafkaClient, node: int) -> None:
+def read_in_place(connection: Any) -> None:
     """Make record batches from a broker arrive as views of the buffer that the socket filled."""
-    if not await client.ready(node):
-        raise ConnectionError(f"no connection to broker {node}")
-    connection = client._conns[node, ConnectionGroup.DEFAULT]
     if connection.connected() and not connection._requests:  # so no response is half read
         transport = connection._writer.transport
-        if not isinstance(stream := transport.get_protocol(), _Frames):
+        if not (transport.is_closing() or isinstance(stream := transport.get_protocol(), _Frames)):
             transport.set_protocol(_Frames(connection, stream))
 
 
@@ -33,7 +29,11 @@ class _Frames(asyncio.BufferedProtocol):
     def __init__(self, connection: Any, stream: asyncio.Protocol) -> None:
         self._connection, self._stream = connection, stream
         self._size = self._frame = self._unfilled = memoryview(bytearray(4))
-        self._socket, self._enough = connection._writer.transport.get_extra_info("socket"), 1
+        transport = connection._writer.transport
+        self._socket, self._enough = transport.get_extra_info("socket"), 1
+        # TLS holds bytes that it has read and not yet passed on, so the socket may never get as
+        # many as a frame lacks.
+        self._at_once = 1 if transport.get_extra_info("ssl_object") else _AT_ONCE
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._unfilled
@@ -43,7 +43,7 @@ class _Frames(asyncio.BufferedProtocol):
         if not self._unfilled:
             self._next()
         # Waking for each packet of a large response would cost more than reading it.
-        enough = min(len(self._unfilled), _AT_ONCE) if len(self._unfilled) > _FEW_BYTES else 1
+        enough = min(len(self._unfilled), self._at_once) if len(self._unfilled) > _FEW_BYTES else 1
         if enough != self._enough:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, enough)
             self._enough = enough

@@ -9,8 +9,10 @@ from aiokafka.errors import KafkaError
 
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.kafka.cluster import Cluster
+from streamagg.kafka.connections import REQUEST_SECONDS, Client
 from streamagg.kafka.names import Names
-from streamagg.kafka.patience import patiently
+from streamagg.kafka.patience import patiently, warn_of
+from streamagg.kafka.refusals import ExplainedError
 
 _SESSION_SECONDS = 6  # the least that a default broker takes; a dead worker is replaced this soon
 _COMMIT_SECONDS = 1
@@ -52,16 +54,18 @@ class Group:
 
     async def _stay(self, merged: Callable[[], Mapping[int, int]]) -> None:
         consumer = AIOKafkaConsumer(
-            **self._cluster.broker.client_options(),
+            request_timeout_ms=REQUEST_SECONDS * 1000,
             group_id=self._names.group,
             partition_assignment_strategy=[self._assignor],
             enable_auto_commit=False,
             session_timeout_ms=_SESSION_SECONDS * 1000,
             heartbeat_interval_ms=500,
             max_poll_interval_ms=2**31 - 1,
-            metadata_max_age_ms=2000,  # how soon an added partition is noticed
             consumer_timeout_ms=60_000,
         )
+        broker = self._cluster.broker
+        # The age is how soon an added partition is noticed.
+        consumer._client = Client(broker.address, broker.security, warn_of, metadata_max_age_ms=2000)
         # Its own refresh would have the broker create a subscribed topic that has been deleted.
         consumer._client._metadata_update = self._refresh
         topics = [self._names.input, self._names.partials]
@@ -74,6 +78,8 @@ class Group:
                 offsets = merged()
                 if offsets and offsets != committed and await self._commit(consumer, offsets):
                     committed = offsets
+        except ExplainedError as explained:
+            raise explained.error from None
         except KafkaError as error:
             denied = (
                 "Authorization" in type(error).__name__ or "Inconsistent" in type(error).__name__
@@ -94,7 +100,7 @@ class Group:
     async def _refresh(self, metadata: Any, topics: Iterable[str] | None) -> bool:
         try:
             metadata.update_metadata(await self._cluster.metadata(topics))
-        except UnavailableError:
+        except StreamaggError:  # if it is final, the worker's other tasks meet it too
             await asyncio.sleep(0.1)
             return False
         return True

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from streamagg.errors import UnavailableError
+from streamagg.errors import StreamaggError, UnavailableError
 
 log = logging.getLogger("streamagg")
 _Result = TypeVar("_Result")
@@ -22,8 +22,12 @@ def warn_seldom(subject: str, message: str) -> None:
         log.warning("%s", message)
 
 
-async def back_off(error: UnavailableError) -> None:
+def warn_of(error: StreamaggError) -> None:
     warn_seldom(str(error), f"{error}; trying again")
+
+
+async def back_off(error: UnavailableError) -> None:
+    warn_of(error)
     await asyncio.sleep(0.25)
 
 

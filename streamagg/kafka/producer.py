@@ -1,5 +1,6 @@
 """The producer that programs use."""
 
+import os
 import warnings
 from collections.abc import Iterable
 from typing import Self
@@ -18,10 +19,15 @@ from streamagg.kafka.writer import TopicWriter
 
 
 class AsyncProducer:
-    """Sends records to Kafka. `broker` defaults to $STREAMAGG_BROKER, or else localhost:9092."""
+    """Sends records to Kafka.
 
-    def __init__(self, broker: str | None = None) -> None:
-        self._broker = Broker.at(broker)
+    `client_config` is a file of Kafka client properties, for TLS and SASL, and defaults to
+    $STREAMAGG_CLIENT_CONFIG. `broker` defaults to $STREAMAGG_BROKER, to the properties'
+    bootstrap.servers, or else to localhost:9092.
+    """
+
+    def __init__(self, broker: str | None = None, *, client_config: str | os.PathLike[str] | None = None) -> None:
+        self._broker = Broker.at(broker, client_config)
         self._cluster: Cluster | None = None
         self._writers: dict[str, TopicWriter] = {}
 
@@ -69,8 +75,8 @@ class AsyncProducer:
 class Producer(Blocking):
     """`AsyncProducer`, for plain code."""
 
-    def __init__(self, broker: str | None = None) -> None:
-        self._producer = AsyncProducer(broker)
+    def __init__(self, broker: str | None = None, *, client_config: str | os.PathLike[str] | None = None) -> None:
+        self._producer = AsyncProducer(broker, client_config=client_config)
         super().__init__(self._producer.close)
 
     def send(
