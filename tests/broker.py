@@ -68,12 +68,16 @@ def is_listening(port):
 class Broker:
     """One node. It keeps its data in `folder`, so it can be stopped and started again."""
 
-    def __init__(self, folder, port=None, *, joining=None, replicas=1, listeners=None, more=None):
+    def __init__(
+        self, folder, port=None, *, joining=None, replicas=1, listeners=None, more=None, brief=False
+    ):
         """A node that is `joining` another is a second broker in that one's cluster.
 
         `listeners` gives the protocol of each further listener, by name, and `more` any settings.
+        A `brief` node starts sooner, and never gets up to full speed.
         """
         fetch_jars()
+        self._options = ["-Xmx1g", *["-XX:TieredStopAtLevel=1"] * brief]
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.controller = joining.controller if joining else f"127.0.0.1:{free_port()}"
@@ -109,7 +113,7 @@ class Broker:
 
     def _java(self, *arguments):
         with self._log.open("a") as log:
-            command = ["java", "-Xmx1g", "-cp", LIBS / "*", *arguments]
+            command = ["java", *self._options, "-cp", LIBS / "*", *arguments]
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def start(self):

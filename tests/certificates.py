@@ -64,7 +64,11 @@ def write_all(folder):
         (folder / name).write_bytes(text.encode())
     (folder / "client.p12").write_bytes(
         pkcs12.serialize_key_and_certificates(
-            b"client", client.key, client.certificate, [authority.certificate], _lock(STORE_PASSWORD)
+            b"client",
+            client.key,
+            client.certificate,
+            [authority.certificate],
+            _lock(STORE_PASSWORD),
         )
     )
 

@@ -46,17 +46,18 @@ class Broker:
     def at(cls, address: str | None, client_config: str | os.PathLike[str] | None = None) -> Self:
         """What is not given comes from the environment, and then from the client properties."""
         try:
-            properties = read_properties(client_config)
-            security = Security.of(properties)
+            return cls._at(address or os.environ.get("STREAMAGG_BROKER"), client_config)
         except UsageError as error:
             complaint = str(error)
-        else:
-            if address := address or os.environ.get("STREAMAGG_BROKER"):
-                return cls(_checked(address, "a broker's address", security), security)
-            if servers := properties.get("servers"):
-                return cls(_checked(servers.value, f"each of {servers}", security), security)
-            return cls("localhost:9092", security)
         raise UsageError(complaint)  # anew, because the first one's frames and causes hold secrets
+
+    @classmethod
+    def _at(cls, address: str | None, client_config: str | os.PathLike[str] | None) -> Self:
+        properties = read_properties(client_config)
+        security = Security.of(properties)
+        if not address and (servers := properties.get("servers")):
+            return cls(_checked(servers.value, f"each of {servers}", security), security)
+        return cls(_checked(address or "localhost:9092", "a broker's address", security), security)
 
 
 def _checked(address: str, what: str, security: Security) -> str:

@@ -65,7 +65,9 @@ class Group:
         )
         broker = self._cluster.broker
         # The age is how soon an added partition is noticed.
-        consumer._client = Client(broker.address, broker.security, warn_of, metadata_max_age_ms=2000)
+        consumer._client = Client(
+            broker.address, broker.security, warn_of, metadata_max_age_ms=2000
+        )
         # Its own refresh would have the broker create a subscribed topic that has been deleted.
         consumer._client._metadata_update = self._refresh
         topics = [self._names.input, self._names.partials]

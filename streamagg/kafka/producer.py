@@ -26,7 +26,9 @@ class AsyncProducer:
     bootstrap.servers, or else to localhost:9092.
     """
 
-    def __init__(self, broker: str | None = None, *, client_config: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, broker: str | None = None, *, client_config: str | os.PathLike[str] | None = None
+    ) -> None:
         self._broker = Broker.at(broker, client_config)
         self._cluster: Cluster | None = None
         self._writers: dict[str, TopicWriter] = {}
@@ -75,7 +77,9 @@ class AsyncProducer:
 class Producer(Blocking):
     """`AsyncProducer`, for plain code."""
 
-    def __init__(self, broker: str | None = None, *, client_config: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, broker: str | None = None, *, client_config: str | os.PathLike[str] | None = None
+    ) -> None:
         self._producer = AsyncProducer(broker, client_config=client_config)
         super().__init__(self._producer.close)
 

@@ -135,7 +135,9 @@ def _in_file(file: str | os.PathLike[str]) -> Iterator[Property]:
             # What looks like no name may be a secret, on a line that is broken.
             named = name in _GIVES or (value and re.fullmatch(r"[A-Za-z]+([._-][A-Za-z]+)+", name))
             if value or name not in _GIVES or _GIVES[name] in ("protocol", "check_name"):
-                yield Property(name, f"{name} in {file}" if named else f"line {line} of {file}", value)
+                yield Property(
+                    name, f"{name} in {file}" if named else f"line {line} of {file}", value
+                )
         line += entry.source.count("\n")
 
 
@@ -172,9 +174,12 @@ def _given(each: Property) -> Properties:
             f"{each} is a bare {name}. Name it sasl.{name} or, if it is part of sasl.jaas.config, "
             "end the line before it with a backslash"
         )
+    if name == "export":
+        raise UsageError(f"{each} is for a shell. Write NAME=VALUE, as in security.protocol=SSL")
     anothers = "schema.registry" in name or name.endswith(tuple(f".{known}" for known in _GIVES))
     if not (anothers or _IDLE.fullmatch(each.name)):
-        if close := difflib.get_close_matches(name, _GIVES, n=1, cutoff=0.88):
+        close = difflib.get_close_matches(name, _GIVES, n=1, cutoff=0.88)
+        if close and name != "ssl.crl.location":  # which is no slip for ssl.ca.location
             raise UsageError(f"{each} is unknown; did you mean {close[0]}?")
         if _OF_SECURITY.match(name):
             raise UsageError(f"{each} is misspelt or not supported, and is not safe to ignore")

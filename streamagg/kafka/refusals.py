@@ -16,7 +16,9 @@ from streamagg.kafka.security import Login, Security
 _TLS_ALERT = 0x1503  # its first two bytes, which a plaintext client takes for part of a size
 _WRONG_NAME = (62, 64)  # OpenSSL's codes for a host name and an IP address
 _UNTRUSTED = (2, 18, 19, 20, 21)
-_ASKS_FOR_CERTIFICATE = "set ssl.certificate.location and ssl.key.location, or ssl.keystore.location"
+_ASKS_FOR_CERTIFICATE = (
+    "set ssl.certificate.location and ssl.key.location, or ssl.keystore.location"
+)
 
 
 class ExplainedError(errors.KafkaConnectionError):  # type: ignore[misc]

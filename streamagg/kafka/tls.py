@@ -104,7 +104,9 @@ def _private_key(source: Property, properties: Properties) -> PrivateKeyTypes:
     raise UsageError(f"{source} holds no private key")
 
 
-def _open_store(source: Property, data: bytes, properties: Properties) -> pkcs12.PKCS12KeyAndCertificates:
+def _open_store(
+    source: Property, data: bytes, properties: Properties
+) -> pkcs12.PKCS12KeyAndCertificates:
     if not data.startswith(b"\x30"):
         raise UsageError(f"{source} is neither PEM nor PKCS12")
     if source is properties.get("trust"):

@@ -115,7 +115,7 @@ MISTAKES = [
     (USER, "security.protocol is not"),
     ("ssl.ca.location=ca.pem", "security.protocol is not"),
     ("spring.kafka.security.protocol=SSL", "security.protocol is not"),
-    ("export KAFKA_SECURITY_PROTOCOL=SSL", "security.protocol is not"),
+    ("export KAFKA_SECURITY_PROTOCOL=SSL", "is for a shell"),
     ("security.protocol=PLAINTEXT\n" + USER, "sasl.username in c.properties would not be used"),
     (TLS + USER, "make that SASL_SSL"),
     ("security.protocol=SASL_PLAINTEXT\nssl.ca.location=ca.pem", "make that SASL_SSL"),

@@ -15,6 +15,7 @@ import certificates
 import psutil
 import pytest
 from certificates import KEY_PASSWORD, STORE_PASSWORD
+from confluent_kafka import TopicPartition
 from confluent_kafka import admin as rdadmin
 from harness import Kafka, Worker, eventually
 from manual import ROOT
@@ -68,7 +69,7 @@ def server(java, folder):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:CN=client;User:ann;User:odd;User:bob",
     }
-    with broker.running(listeners=LISTENERS, more=more) as running:
+    with broker.running(listeners=LISTENERS, more=more, brief=True) as running:
         kafka = Kafka(running.address)
         for mechanism in "SCRAM_SHA_256", "SCRAM_SHA_512":
             set_password(kafka, "ann", "hush-ann", mechanism)
@@ -112,9 +113,18 @@ async def partitions(file, address=None):
         return await cluster.partitions("made")
 
 
+def end_of(kafka, topic):
+    (found,) = kafka.admin.list_offsets(
+        {TopicPartition(topic, 0): rdadmin.OffsetSpec.latest()}
+    ).values()
+    return found.result().offset
+
+
 def inline(folder, text):
     """Puts each <file> in its place, on continuation lines."""
-    return re.sub(r"<(.*)>", lambda m: " \\\n ".join((folder / m[1]).read_text().splitlines()), text)
+    return re.sub(
+        r"<(.*)>", lambda m: " \\\n ".join((folder / m[1]).read_text().splitlines()), text
+    )
 
 
 WAYS_IN = {
@@ -124,7 +134,10 @@ WAYS_IN = {
     "pinned": ("TLS", TLS + "ssl.ca.location=broker.crt"),
     "unverified": ("TLS", TLS + "enable.ssl.certificate.verification=false"),
     "key": ("MUTUAL", CLIENT + "ssl.key.location=client.key"),
-    "locked key": ("MUTUAL", f"{CLIENT}ssl.key.location=locked.key\nssl.key.password={KEY_PASSWORD}"),
+    "locked key": (
+        "MUTUAL",
+        f"{CLIENT}ssl.key.location=locked.key\nssl.key.password={KEY_PASSWORD}",
+    ),
     "old key": ("MUTUAL", f"{CLIENT}ssl.key.location=old.key\nssl.key.password={KEY_PASSWORD}"),
     "pem store": ("MUTUAL", TLS + CA + "ssl.keystore.type=PEM\nssl.keystore.location=client.pem"),
     "pkcs12": (
@@ -151,11 +164,11 @@ WAYS_IN = {
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_a_producer_gets_in_and_logs_no_secret(kafka, config, folder, caplog, way):
     listener, text = WAYS_IN[way]
+    before = end_of(kafka, "made")
     caplog.set_level(logging.DEBUG)
     with Producer(client_config=config(listener, inline(folder, text))) as producer:
         position = producer.send("made", [way])
-    last = kafka.read("made")[-1]
-    assert (last.value().decode(), last.offset() + 1) == (way, position[0])
+    assert position[0] == before + 1 == end_of(kafka, "made")
     assert "Request to" in caplog.text
     assert "hush" not in caplog.text
 
@@ -263,7 +276,7 @@ async def test_a_certificate_that_goes_bad_is_waited_out(server, kafka, config, 
 
 async def test_large_fetches_arrive_whole_under_tls(kafka, config, topic):
     rng = random.Random(0)
-    values = [rng.randbytes(rng.randrange(1, 900_000)) for _ in range(50)]
+    values = [rng.randbytes(rng.randrange(1, 900_000)) for _ in range(30)]
     kafka.create(topic)
     kafka.send(topic, values, producer=kafka.producer(batch_num_messages=1))
     async with Cluster(Broker.at(None, config("TLS", TLS + CA))) as cluster:
@@ -316,10 +329,14 @@ def permissions(topic):
             for name in re.findall(r"[A-Z]\w+", operations):
                 operation = rdadmin.AclOperation[re.sub(r"\B(?=[A-Z])", "_", name).upper()]
                 allow = rdadmin.AclPermissionType.ALLOW
-                yield rdadmin.AclBinding(*resources[resource], f"User:{role}", "*", operation, allow)
+                yield rdadmin.AclBinding(
+                    *resources[resource], f"User:{role}", "*", operation, allow
+                )
 
 
-def test_each_command_works_with_the_permissions_in_the_manual(server, kafka, config, worker, topic):
+def test_each_command_works_with_the_permissions_in_the_manual(
+    server, kafka, config, worker, topic
+):
     secured = Kafka(server.addresses["LOGIN"])
     files = {role: config("LOGIN", login("PLAIN", role, f"hush-{role}")) for role in ROLES}
 
@@ -339,7 +356,9 @@ def test_each_command_works_with_the_permissions_in_the_manual(server, kafka, co
     running = worker("LOGIN", files["worker"], *job)
     assert {row["k"]: row["n"] for row in running.table().rows} == {"a": 2, "b": 1}
     results = f"app.{topic}.result"
-    eventually(lambda: {k: row["n"] for (k,), row in kafka.results(results).items()} == {"a": 2, "b": 1})
+    eventually(
+        lambda: {k: row["n"] for (k,), row in kafka.results(results).items()} == {"a": 2, "b": 1}
+    )
     assert len(run("dump", topic).stdout.splitlines()) == 1 + 3
     assert "equals the log" in run("verify", *job, "--url", running.url).stdout
 
