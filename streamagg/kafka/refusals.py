@@ -5,6 +5,7 @@ be starting or stopping, so that is an `UnavailableError`, with the likely cause
 """
 
 import asyncio
+import re
 import ssl
 from typing import Any
 
@@ -98,13 +99,13 @@ def _of_tls(error: ssl.SSLError, broker: str, security: Security) -> StreamaggEr
     reason = getattr(error, "reason", None) or ""
     if reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
         return StreamaggError(f"{broker} does not speak TLS: {_switch(security, tls=False)}")
-    if "ALERT" not in reason or "INTERNAL_ERROR" in reason:
-        return None
-    if "CERTIFICATE" not in reason and "UNKNOWN_CA" not in reason:
+    if reason.endswith(("ALERT_HANDSHAKE_FAILURE", "ALERT_PROTOCOL_VERSION")):
         return StreamaggError(
             f"Kafka at {broker} refused the TLS handshake ({reason}). It may want a client "
             "certificate, or a TLS version that ssl.enabled.protocols leaves out"
         )
+    if not re.search("ALERT_.*(CERTIFICATE|UNKNOWN_CA)", reason):
+        return None  # a broker that is stopping sends alerts too
     if not security.has_certificate:
         return StreamaggError(
             f"Kafka at {broker} requires a client certificate: {_ASKS_FOR_CERTIFICATE}"

@@ -22,6 +22,7 @@ from manual import ROOT
 
 from streamagg import AsyncProducer, Producer
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
+from streamagg.kafka.admin import trim
 from streamagg.kafka.cluster import LATEST, Broker, Cluster
 from streamagg.kafka.connections import Client
 from streamagg.kafka.fetching import fetch
@@ -369,6 +370,14 @@ def test_each_command_works_with_the_permissions_in_the_manual(
     assert running.stop() == 0
     assert "WARNING" not in running.log  # though its sessions have expired meanwhile
     assert running.log.count("assigned partitions") == 1
+
+    async def trim_as(role):  # which a worker does only once it has logged much
+        async with Cluster(Broker.at(None, files[role])) as cluster:
+            await trim(cluster, f"app.{topic}._partials", 0, 0)
+
+    asyncio.run(trim_as("worker"))
+    with pytest.raises(StreamaggError, match="AUTHORIZATION_FAILED"):
+        asyncio.run(trim_as("dump"))
 
     run("reset", *job, "--yes")
     eventually(lambda: not any(name.startswith(f"app.{topic}") for name in kafka.topics()))
