@@ -6,6 +6,7 @@ A decoder may refuse its input, with the errors named here. Anything else is a f
 """
 
 import contextlib
+import io
 import itertools
 import json
 import random
@@ -14,6 +15,7 @@ import sys
 import time
 from collections import Counter
 
+import fastavro
 import numpy as np
 from aiokafka.record.util import calc_crc32c
 
@@ -22,7 +24,7 @@ from streamagg.columns import _keys
 from streamagg.columns._json_rows import json_arrays
 from streamagg.columns.column import BAD, Column
 from streamagg.columns.needs import Need, meet
-from streamagg.formats import _csv, _json
+from streamagg.formats import _csv, _json, _json_array, avro_file
 from streamagg.kafka.batches import Fetched
 from streamagg.kafka.sending import Messages
 from streamagg.tables import _tokens
@@ -107,6 +109,25 @@ def csv_reader(data):
             column.to_list()
 
 
+def array_reader(data):
+    for inside, last in itertools.product([False, True], repeat=2):
+        _json_array.cut(alone(data).heap, inside, last)[0].to_list()
+
+
+def avro_reader(data):
+    with contextlib.suppress(StreamaggError):
+        list(avro_file.read(data, io.BytesIO()))
+
+
+def avro_container(codec):
+    money = {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2}
+    types = {"d": money, "a": {"type": "array", "items": ["null", "double", "string", "R"]}}
+    schema = {"type": "record", "name": "R", "fields": [{"name": n, "type": types[n]} for n in types]}
+    records = [{"d": b"\1", "a": [None, 2.5, "é", {"d": b"", "a": []}]}] * 20
+    fastavro.writer(out := io.BytesIO(), schema, records, codec, sync_marker=bytes(16))
+    return out.getvalue()
+
+
 def text_reader(data):
     meet(Need.NUMBER, alone(data))
     text = meet(Need.TEXT, alone(data))
@@ -158,7 +179,9 @@ def targets():
     documents = [json.dumps(r, ensure_ascii=a).encode() for r in RECORDS for a in (True, False)]
     scalars = Column.of(SCALARS)
     messages = Messages(Column.of([None, b"key"]), Column.of([b"v" * 200, None]))
-    yield json_reader, documents
+    yield json_reader, [*documents, b"\0\0\0\0\1" + documents[0], b"\0\0\0\0\1"]
+    yield array_reader, [json.dumps(RECORDS[-3:], indent=1).encode(), b'[1,2,"\\""]\r\n{}\r[]']
+    yield avro_reader, [avro_container(codec) for codec in ("null", "deflate", "snappy")]
     yield csv_reader, [b'a,"b ""c""\r\n",d\n1,,\xc3\xa9\r', b' "x",1.5,""']
     yield text_reader, ["İstanbul ΟΔΟΣ  Ⱥ\u2003ǅ e\u0301".encode(), b" -12345678901234567890.5e-3"]
     yield key_reader, _keys.encode([scalars, scalars], len(scalars)).to_list()
@@ -172,7 +195,7 @@ def fuzz(rounds, seed):
     choose, runs, every = random.Random(seed), Counter(), list(targets())
     for _ in rounds:
         for reader, samples in every:
-            for _ in range(1 if reader.__name__ == "state_reader" else 20):
+            for _ in range(1 if reader.__name__ in ("state_reader", "avro_reader") else 20):
                 data = mutate(choose.choice(samples), choose)
                 try:
                     reader(data)

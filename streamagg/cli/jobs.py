@@ -9,6 +9,7 @@ from typing import TypedDict
 
 from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError, unknown
+from streamagg.formats.avro import Avro
 
 
 class JobFlags(TypedDict):
@@ -25,12 +26,17 @@ class LiveJobFlags(JobFlags):
     format: str | None
     delimiter: str | None
     columns: Sequence[str] | None
+    decimal: str | None
+    schema_registry: str | None
 
 
 def live_topics_of(flags: LiveJobFlags) -> list[Topic]:
-    return topics_of(
-        flags, flags["topic_name"], flags["format"], flags["columns"], flags["delimiter"]
-    )
+    csv = flags["columns"], flags["delimiter"], flags["decimal"]
+    topics = topics_of(flags, flags["topic_name"], flags["format"], *csv, flags["schema_registry"])
+    for topic in topics:
+        if isinstance(topic.message_format, Avro):
+            topic.message_format.registry()  # so that its absence shows now
+    return topics
 
 
 def topics_of(
@@ -39,6 +45,8 @@ def topics_of(
     format: str | None = None,
     columns: Sequence[str] | None = None,
     delimiter: str | None = None,
+    decimal: str | None = None,
+    schema_registry: str | None = None,
 ) -> list[Topic]:
     """`topic_name` picks one of several topics, or renames the only one. Flags beat files."""
     topics = _merged([topic for file in flags["job_files"] for topic in _declared(Path(file))])
@@ -60,7 +68,8 @@ def topics_of(
     tables = [name for topic in topics for name in topic.tables]
     if twice := [name for name in tables if tables.count(name) > 1]:
         raise UsageError(f"two topics have a table named {twice[0]!r}; rename one")
-    return [_changed(topic, topic_name, format, columns, delimiter) for topic in topics]
+    settings = format, columns, delimiter, decimal, schema_registry
+    return [_changed(topic, topic_name, *settings) for topic in topics]
 
 
 def _declared(file: Path) -> list[Topic]:
@@ -106,12 +115,16 @@ def _changed(
     format: str | None,
     columns: Sequence[str] | None,
     delimiter: str | None,
+    decimal: str | None,
+    schema_registry: str | None,
 ) -> Topic:
     changed = Topic(
         name or topic.name,
         format or ("csv" if columns else topic.format),
         columns=columns or topic.columns,
         delimiter=delimiter or topic.delimiter,
+        decimal=decimal or topic.decimal,
+        schema_registry=schema_registry or topic.schema_registry,
     )
     changed.tables = topic.tables
     return changed

@@ -23,6 +23,12 @@ def _names(_: click.Context, __: click.Parameter, text: str | None) -> list[str]
     return [name.strip() for name in text.split(",")] if text else None
 
 
+class _Format(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        """Protobuf is let through, to be refused with a reason."""
+        return "protobuf" if value.lower() == "protobuf" else super().convert(value, param, ctx)
+
+
 class Span(click.ParamType):
     """A length of time, in seconds."""
 
@@ -81,16 +87,25 @@ _csv = _together(
     click.option(
         "--columns", metavar="A,B", callback=_names, help="The columns of CSV that has no header."
     ),
+    click.option(
+        "--decimal", metavar="C", help="In CSV: a comma for 1.234,5 or a point for 1,234.5."
+    ),
+)
+_registry = click.option(
+    "--schema-registry",
+    metavar="URL",
+    help="For Avro messages.  [default: $STREAMAGG_SCHEMA_REGISTRY]",
 )
 live_job = _together(
     job,
     _topic,
     click.option(
         "--format",
-        type=click.Choice(["json", "text", "csv"], case_sensitive=False),
+        type=_Format(["json", "text", "csv", "avro"], case_sensitive=False),
         help="Of the topic's messages.  [default: json]",
     ),
     _csv,
+    _registry,
 )
 files = _together(
     click.argument(
@@ -102,10 +117,11 @@ files = _together(
     ),
     click.option(
         "--format",
-        type=click.Choice(["json", "text", "csv", "dump"], case_sensitive=False),
+        type=_Format(["json", "text", "csv", "avro", "parquet", "dump"], case_sensitive=False),
         help="Of the files, or of a .dump's messages.  [default: by extension]",
     ),
     _csv,
+    _registry,
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME"),
 )
 rows = _together(

@@ -1,8 +1,11 @@
 """`streamagg produce`."""
 
 import itertools
+import shlex
 import sys
+from collections.abc import Iterator
 from concurrent.futures import Future
+from pathlib import Path
 
 import click
 
@@ -13,7 +16,7 @@ from streamagg.cli.output import warn
 from streamagg.columns.fields import Field, parse_field
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UsageError
-from streamagg.formats.csv import Csv
+from streamagg.formats.csv import Csv, fold
 from streamagg.formats.files import Block, FileReader
 from streamagg.formats.rejections import Rejections
 from streamagg.kafka.cluster import Broker, Cluster
@@ -36,6 +39,8 @@ def command(
     format: str | None,
     delimiter: str | None,
     columns: list[str] | None,
+    decimal: str | None,
+    schema_registry: str | None,
     encoding: str,
     key: str | None,
     partitions: int | None,
@@ -44,16 +49,17 @@ def command(
 ) -> None:
     """Send one message for each record of some files, or of - for standard input.
 
-    A line of text or JSON goes as it is, and a CSV row as a JSON object. Prints a position that
-    covers the records, for `query --at-least`.
+    A line of text or JSON goes as it is, and a row of CSV, Parquet or Avro as a JSON object. Prints
+    a position that covers the records, for `query --at-least`.
     """
-    reader = FileReader(format, None, delimiter, columns, encoding)
+    reader = FileReader(format, None, delimiter, columns, encoding, decimal, schema_registry)
     field, rejections = None if key is None else parse_field(key), Rejections()
     for file in files:
-        reader.format_of(file)  # a wrong call sends nothing
+        if reader.format_of(file) == "csv" and Path(file).is_file():  # a wrong call sends nothing
+            next(_checked(reader.read(file)), None)
     keep_freed_memory()
     with progress.reading(files) as advance, _Sender(Broker.at(broker, client_config)) as sender:
-        blocks = (block for file in files for block in reader.read(file, advance))
+        blocks = _checked(block for file in files for block in reader.read(file, advance))
         first, unkeyed = next(blocks, None), 0
         if first and field:
             first.format.check(field)
@@ -73,12 +79,37 @@ def command(
         warn(rejections)
     if key and unkeyed:
         warn(f"Warning: {unkeyed:,} records have no {key!r}, and went with no key.")
-    as_json = ", as JSON objects" * bool(
-        first and isinstance(first.format, Csv) and first.partition is None
-    )
+    as_json = ""
+    if first and first.partition is None:
+        as_json = ", as JSON objects" * (reader.format_of(files[0]) not in ("json", "text"))
+        for note in _notes(first.format) if isinstance(first.format, Csv) else ():
+            warn(note)
     warn(f"Sent {rejections.records - rejections.count:,} records to {topic!r}{as_json}.")
     click.echo(position or "0:0")
     sys.exit(options.REJECTED if rejections.count else 0)
+
+
+def _checked(blocks: Iterator[Block]) -> Iterator[Block]:
+    for block in blocks:
+        if isinstance(block.format, Csv) and block.partition is None:
+            try:
+                block.format.check_objects()
+            except UsageError as error:
+                raise UsageError(f"{block.file}: {error}") from None
+        yield block
+
+
+def _notes(csv: Csv) -> Iterator[str]:
+    """How a job will find the rows other than `replay` does."""
+    plain = [fold(name).replace(" ", "_") for name in csv.names]
+    if odd := [name for name, other in zip(csv.names, plain, strict=True) if name != other]:
+        yield (
+            f"Note: a job must spell {', '.join(map(repr, odd))} as the header does, in case and "
+            f"spacing. To send other names, give --columns {shlex.quote(','.join(plain))}"
+        )
+    if csv.decimal:
+        numeric = [name for place, name in enumerate(csv.names) if place not in csv.survey.texts]
+        yield f"Note: numbers went as in 1234.5 in these columns: {', '.join(numeric) or 'none'}."
 
 
 class _Sender(Blocking):

@@ -31,6 +31,8 @@ def command(
     format: str | None,
     delimiter: str | None,
     columns: list[str] | None,
+    decimal: str | None,
+    schema_registry: str | None,
     encoding: str,
     partitions: int,
     top: int | None,
@@ -57,10 +59,16 @@ def command(
     keep_freed_memory()
     run = Replay(topic, partitions)
     reader = topic.file_reader(
-        format=format, delimiter=delimiter, columns=columns, encoding=encoding
+        format=format,
+        delimiter=delimiter,
+        columns=columns,
+        encoding=encoding,
+        decimal=decimal,
+        schema_registry=schema_registry,
     )
     if job["agg"] and not job["job_files"]:  # no topic says what to take an unknown file for
         reader = replace(reader, default_format=None)
+    reader = replace(reader, fields=run.only_fields())
     with progress.reading(files) as advance:
         for file in files:
             run.add(reader.read(file, advance))

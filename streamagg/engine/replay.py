@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamagg.aggregators.builtin import Builtin
 from streamagg.ahead import map_ahead
-from streamagg.columns.fields import METADATA
+from streamagg.columns.fields import METADATA, Field
 from streamagg.columns.sightings import Sightings
 from streamagg.engine.dealing import Dealer
 from streamagg.engine.local import LocalEngine
@@ -59,6 +60,13 @@ class Replay:
                 anticipate(table, decoded.batch)
             ready.append(_Part(partition, part, decoded))
         return block, ready
+
+    def only_fields(self) -> list[Field] | None:
+        """All that the job reads, or None if it has a user's code, which may read any field."""
+        for table in self.engine.job.tables.values():
+            if table.map or not all(isinstance(each, Builtin) for each in table.select.values()):
+                return None
+        return self.engine.job.fields
 
     def _check_fields(self, block: Block) -> None:
         try:

@@ -11,7 +11,7 @@ from streamagg.tables.table import By, Map, Select, Table
 
 
 class Topic:
-    """A Kafka topic whose messages are `json`, `text`, or `csv` rows with the given `columns`."""
+    """A Kafka topic whose messages are `json`, `text`, `avro`, or `csv` rows with given `columns`."""
 
     def __init__(
         self,
@@ -20,11 +20,16 @@ class Topic:
         *,
         columns: Sequence[str] | None = None,
         delimiter: str | None = None,
+        decimal: str | None = None,
+        schema_registry: str | None = None,
     ) -> None:
         self.name = check_name("topic", name)
         self.format, self.columns, self.delimiter = format, columns, delimiter
+        self.decimal, self.schema_registry = decimal, schema_registry
         self.tables: dict[str, Table] = {}
-        self.message_format = message_format(format, columns, delimiter)
+        self.message_format = message_format(
+            format, columns, delimiter, decimal, schema_registry, name
+        )
 
     def table(self, name: str, *, select: Select, by: By = (), map: Map | None = None) -> None:
         """Keep a table with a row for each key, or one row if there is no `by`.
@@ -40,6 +45,7 @@ class Topic:
     def file_reader(self, **given: Any) -> FileReader:
         """How to read this topic's log from files, unless the `given` options say otherwise."""
         reader = FileReader(None, self.format, self.delimiter, self.columns)
+        reader = replace(reader, decimal=self.decimal, schema_registry=self.schema_registry)
         return replace(reader, **{name: value for name, value in given.items() if value})
 
     def __repr__(self) -> str:

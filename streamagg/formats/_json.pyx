@@ -22,6 +22,7 @@ from streamagg.columns.column import Column
 cdef enum:
     DEEPEST = 256
     MOST_HOLES = 256  # a record with more values has no shape
+    FRAME = 5  # a zero and a schema's id, which Confluent's serializers put before a message
 
 FAULTS = {
     SYNTAX: "it is not valid JSON",
@@ -31,6 +32,8 @@ FAULTS = {
     NOT_AN_OBJECT: "it is not a JSON object",
     TRAILING: "it has more after its JSON object",
     EMPTY: "it is empty",
+    FRAMED: "it is not JSON, but starts as a Schema Registry's messages do. For Avro, give "
+    "--format avro and --schema-registry; Protobuf is not supported",
 }
 
 
@@ -203,12 +206,16 @@ cdef void read_all(Reader* reader, const Cells* texts, Node* root, uint8_t* faul
     cdef Shape* draft = reader.shapes
     cdef Py_ssize_t row
     cdef Text p, end
+    cdef bint framed
     draft.count, draft.mark, reader.draft = 0, texts.heap, draft
     for row in range(texts.size):
         if texts.kinds[row] < BIG:
             continue
         p = bytes_at(texts, row)
         end = p + length_at(texts, row)
+        framed = end - p >= FRAME and p[0] == 0
+        if framed:
+            p += FRAME
         reader.row, reader.scanner.end = row, end
         if reader.shape:
             if read_by_shape(reader, p):
@@ -217,6 +224,8 @@ cdef void read_all(Reader* reader, const Cells* texts, Node* root, uint8_t* faul
         faults[row] = read_in_full(reader, p, root)
         if faults[row]:
             forget(root, row)
+            if framed and (p == end or p[0] != c'{'):
+                faults[row] = FRAMED
         elif draft.count <= MOST_HOLES and not root.column:
             draft.holes[draft.count] = Hole(draft.mark, end - draft.mark, NULL, 0)
             reader.shape, draft = draft, reader.shapes + (draft == reader.shapes)

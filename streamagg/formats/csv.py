@@ -2,25 +2,37 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrays import Bytes
-from streamagg.columns.column import Column
+from streamagg.columns.column import BAD, Column
 from streamagg.columns.fields import Field
+from streamagg.columns.needs import Need, meet
 from streamagg.errors import UsageError, unknown
-from streamagg.formats import _csv
+from streamagg.formats import _csv, decimals
 from streamagg.formats.format import FlatFormat
 
 
 class Csv(FlatFormat):
     """If it is `padded`, as in `a, b`, the spaces that start a cell are no part of it."""
 
-    def __init__(self, names: Sequence[str], delimiter: str = ",", *, padded: bool = False) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        delimiter: str = ",",
+        *,
+        padded: bool = False,
+        decimal: str | None = None,
+    ) -> None:
         self.names, self.delimiter, self._padded = tuple(names), check_delimiter(delimiter), padded
+        self.decimal, self.survey = decimals.check_mark(decimal), decimals.Survey()
 
     def place(self, field: Field) -> int:
         """Where no column has the very name, case and spacing do not matter."""
         name = field.flat_name
         places = [i for i, other in enumerate(self.names) if other == name]
-        places = places or [i for i, other in enumerate(self.names) if _fold(other) == _fold(name)]
+        places = places or [i for i, other in enumerate(self.names) if fold(other) == fold(name)]
         if len(places) > 1:
             raise UsageError(f"{len(places)} columns are named {name!r}; rename all but one")
         if not places:
@@ -29,6 +41,35 @@ class Csv(FlatFormat):
 
     def split(self, values: Column, places: Sequence[int]) -> tuple[list[Column], Bytes]:
         return _csv.split(values, ord(self.delimiter), self._padded, len(self.names), places)
+
+    def numbers(self, field: Field, column: Column) -> Column:
+        doubtful = self.place(field) in self.survey.doubtful
+        return decimals.read_numbers(column, self.decimal, doubtful=doubtful)
+
+    def check_objects(self) -> None:
+        """Raise UsageError if a job could misread these rows as JSON objects."""
+        if twice := [name for name in self.names if name and self.names.count(name) > 1]:
+            raise UsageError(f"several columns are named {twice[0]!r}; rename all but one")
+        if self.survey.example:
+            place, cell = self.survey.example
+            raise UsageError(f"column {self.names[place]!r} has {cell!r}. {decimals.ADVICE}")
+
+    def objects(self, values: Column) -> tuple[Column, dict[int, str]]:
+        """Readable rows as JSON objects, and the cause for each that a job would misread.
+
+        A job cannot know the file's decimal mark, so columns of numbers are respelt.
+        """
+        columns, causes = self.split(values, range(len(self.names)))[0], {}
+        for place, column in enumerate(columns):
+            if place in self.survey.texts or not (self.decimal or place in self.survey.doubtful):
+                continue
+            numbers = decimals.read_numbers(column, self.decimal, doubtful=True)
+            rows = np.flatnonzero((numbers.kinds == BAD) & (meet(Need.NUMBER, column).kinds != BAD))
+            for row, cell in zip(rows.tolist(), column.take(rows).to_list(), strict=True):
+                causes[row] = f"{self.names[place]} is {cell!r}, not {Need.NUMBER.value}"
+            if self.decimal:
+                columns[place] = decimals.respell(column, self.decimal)[0]
+        return json_objects(dict(zip(self.names, columns, strict=True)), len(values)), causes
 
     def explain(self, fault: int) -> str:
         if fault == _csv.Fault.NOT_UTF8:
@@ -39,7 +80,9 @@ class Csv(FlatFormat):
         return f"it has {amount} than {len(self.names)} cells separated by {self.delimiter!r}"
 
     def describe(self) -> str:
-        return f"csv of {list(self.names)} separated by {self.delimiter + ' ' * self._padded!r}"
+        gap = self.delimiter + " " * self._padded
+        mark = f" with decimal mark {self.decimal!r}" if self.decimal else ""
+        return f"csv of {list(self.names)} separated by {gap!r}{mark}"
 
 
 def check_delimiter(delimiter: str) -> str:
@@ -49,5 +92,5 @@ def check_delimiter(delimiter: str) -> str:
     return delimiter
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())

@@ -11,6 +11,7 @@ from streamagg.columns.arrays import Bytes
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import NULL, Column
 from streamagg.columns.fields import KEY, METADATA, OFFSET, PARTITION, RECORD, Field
+from streamagg.columns.needs import Need, meet
 from streamagg.formats.records import Records
 
 
@@ -33,6 +34,10 @@ class Format(ABC):
 
     def check(self, field: Field) -> None:  # noqa: B027
         """Raise UsageError if no record can have this field."""
+
+    def numbers(self, field: Field, column: Column) -> Column:
+        """A field's column where numbers are needed."""
+        return meet(Need.NUMBER, column)
 
     def read(self, records: Records, partition: int, fields: Sequence[Field]) -> Decoded:
         """The `fields` are decoded in one pass. Any other costs a pass of its own."""
@@ -86,6 +91,11 @@ class _Parsed(Batch):
         super().__init__(len(records))
         self._format, self._records, self._partition = format, records, partition
         self._parsed = parsed
+
+    def _convert(self, field: Field, need: Need) -> Column:
+        if need is Need.NUMBER and field not in METADATA:
+            return self._format.numbers(field, self.column(field))
+        return super()._convert(field, need)
 
     def _decode(self, field: Field) -> Column:
         records = self._records

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamagg.errors import StreamaggError
-from streamagg.formats.csv import Csv
+from streamagg.formats.csv import Csv, fold
+from streamagg.formats.decimals import survey
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
+_SURVEYED_ROWS = 1000
 
 
 class _Row(NamedTuple):
@@ -32,19 +34,26 @@ class _Reading(NamedTuple):
     agreement: float  # the share of rows that fit the header
 
 
-def find_header(sample: str, delimiter: str | None, names: Sequence[str] | None) -> tuple[Csv, int]:
+def find_header(
+    sample: str, delimiter: str | None, names: Sequence[str] | None, decimal: str | None
+) -> tuple[Csv, int]:
     """The format of a file that starts with `sample`, and how many lines come before its data."""
     declared = sample[4] if sample[:4] == "sep=" and sample[5:6] in ("\r", "\n") else None
     candidates = delimiter or declared or _DELIMITERS
     lines = io.StringIO(sample, newline="").readlines()
-    samples = {d: _rows(lines, d)[bool(declared) :] for d in candidates}
+    samples = {d: _rows(lines, d, _SAMPLE_ROWS)[bool(declared) :] for d in candidates}
     readings = [_read(rows, d, names) for d, rows in samples.items() if rows]
     if not readings:
-        return Csv(names or [], candidates[0]), int(bool(declared))
+        return Csv(names or [], candidates[0], decimal=decimal), int(bool(declared))
     delimiter, header, _ = _best(readings)
     gaps = lines[header.last_line - 1].count(delimiter + " ") if header.last_line else 0
     padded = gaps >= header.used - 1 > 0 and delimiter != " "
-    return Csv(header.cells, delimiter, padded=padded), max(header.last_line, int(bool(declared)))
+    format = Csv(header.cells, delimiter, padded=padded, decimal=decimal)
+    skipped, width = max(header.last_line, int(bool(declared))), len(header.cells)
+    rows = [row.cells for row in _rows(lines[skipped:], delimiter, _SURVEYED_ROWS)]
+    columns = [[cells[place] for cells in rows if len(cells) >= width] for place in range(width)]
+    format.survey = survey(columns, delimiter, decimal)
+    return format, skipped
 
 
 def _best(readings: list[_Reading]) -> _Reading:
@@ -66,7 +75,9 @@ def _merit(reading: _Reading) -> tuple[int, float, int]:
 
 def _read(rows: list[_Row], delimiter: str, names: Sequence[str] | None) -> _Reading:
     if names:
-        header = rows[0] if rows[0].cells == list(names) else _Row(list(names), 0)
+        own = _header(rows)
+        repeats = [*map(fold, own.cells[: own.used])] == [*map(fold, names)]
+        header = _Row(list(names), own.last_line if repeats else 0)
     else:
         header = _header(rows)
     below = [row for row in rows if row.last_line >= header.last_line]
@@ -83,7 +94,7 @@ def _header(rows: list[_Row]) -> _Row:
     return header._replace(cells=header.cells[: max(header.used, used)])
 
 
-def _rows(lines: list[str], delimiter: str) -> list[_Row]:
+def _rows(lines: list[str], delimiter: str, most: int) -> list[_Row]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     rows = (_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader)
-    return list(itertools.islice((row for row in rows if row.used), _SAMPLE_ROWS))
+    return list(itertools.islice((row for row in rows if row.used), most))

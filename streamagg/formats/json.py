@@ -1,10 +1,11 @@
 """JSON: each record is one object."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from streamagg.columns.arrays import Bytes
 from streamagg.columns.column import Column
 from streamagg.columns.fields import Field
+from streamagg.errors import StreamaggError
 from streamagg.formats import _json
 from streamagg.formats.format import Format
 
@@ -20,3 +21,16 @@ class Json(Format):
 
     def describe(self) -> str:
         return "json"
+
+
+class Narrowed(Json):
+    """Objects that were made with only some of their members. Another must not pass for null."""
+
+    def __init__(self, names: Collection[object]) -> None:
+        self._names = names
+
+    def parse(self, values: Column, fields: Sequence[Field]) -> tuple[list[Column], Bytes]:
+        for field in fields:
+            if not field.path or field.path[0] not in self._names:
+                raise StreamaggError(f"{str(field)!r} is read, but is not among the job's fields")
+        return super().parse(values, fields)

@@ -21,6 +21,7 @@ cdef enum:
     NOT_AN_OBJECT
     TRAILING
     EMPTY
+    FRAMED
 
 cdef struct Scanner:
     Text end  # of the record

@@ -9,8 +9,10 @@ import numpy as np
 from streamagg.columns._values import encode_json
 from streamagg.columns.column import Column
 from streamagg.errors import UsageError
+from streamagg.formats.avro import Avro
 from streamagg.formats.files import Block
 from streamagg.formats.format import Format
+from streamagg.formats.json import Json
 from streamagg.formats.records import Records
 
 Message: TypeAlias = Mapping[str, Any] | str | bytes | None
@@ -22,11 +24,12 @@ def blocks_of(messages: Iterable[Message], format: Format) -> Iterator[Block]:
     if isinstance(messages, str | bytes | Mapping):
         raise UsageError("expected a list of records, not one record: put it in [brackets]")
     remaining, count = iter(messages), 0
-    while values := [_encode(m) for m in itertools.islice(remaining, _BLOCK_RECORDS)]:
-        yield Block(
-            "record", format, Records.of(Column.of(values)), count + 1 + np.arange(len(values))
-        )
-        count += len(values)
+    while some := list(itertools.islice(remaining, _BLOCK_RECORDS)):
+        decoded = isinstance(format, Avro) and any(isinstance(each, Mapping) for each in some)
+        records = Records.of(Column.of([*map(_encode, some)]))
+        lines = count + 1 + np.arange(len(some))
+        yield Block("record", Json() if decoded else format, records, lines)
+        count += len(some)
 
 
 def _encode(message: Message) -> bytes | None:

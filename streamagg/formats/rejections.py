@@ -1,15 +1,22 @@
 """The records of files that were rejected."""
 
+import re
+
+from streamagg.formats import decimals
+from streamagg.formats.csv import Csv
 from streamagg.formats.files import Block
 
 _EXAMPLES = 5
 _ENCODING = "If the file has another encoding, name it with --encoding."
 _HINTS = {  # by how a file starts
-    b"[": "A JSON file needs one object on each line. To split an array: jq -c '.[]' FILE",
-    b"\x1f\x8b": "The file is compressed. Pipe it in: zcat FILE | streamagg ... -",
-    b"\xff\xfe": _ENCODING,
-    b"\xfe\xff": _ENCODING,
+    rb"\[|\{\s*$": "A JSON file is one array of objects, or has an object on each line. "
+    "To make it so: jq -c . FILE, or jq -c '.NAME[]' FILE for an array inside an object",
+    rb"\x1f\x8b": "The file is compressed. End its name in .gz, or pipe it in through zcat.",
+    rb"PAR1": "The file is Parquet: give --format parquet.",
+    rb"Obj\x01": "The file is Avro: give --format avro.",
+    rb"\xff\xfe|\xfe\xff": _ENCODING,
 }
+_is_spelt = re.compile(r""" is ['"][-+\s.,]*\d([\d\s.,'\u2019eE]|\\xa0|\\u202f)*['"], not a finite n""").search
 
 
 class Rejections:
@@ -23,11 +30,13 @@ class Rejections:
         """Count a block, given the cause for each line of it that was rejected."""
         if 1 in causes:
             start = block.records.values.take(slice(1)).to_list()[0] or b""
-            self._hint = next((h for mark, h in _HINTS.items() if start.startswith(mark)), None)
+            self._hint = next((h for mark, h in _HINTS.items() if re.match(mark, start)), None)
+        if not self._hint and isinstance(block.format, Csv) and any(map(_is_spelt, causes.values())):
+            self._hint = decimals.ADVICE
         self.records += len(block.records)
         self.count += len(causes)
         lines = sorted(causes)[: _EXAMPLES - len(self.examples)]
-        self.examples += (f"{block.file}:{line}: {causes[line]}" for line in lines)
+        self.examples += (f"{block.file}:{block.place(line)}: {causes[line]}" for line in lines)
 
     def __str__(self) -> str:
         lines = [f"{self.count:,} of {self.records:,} records rejected:", *self.examples]

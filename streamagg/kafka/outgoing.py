@@ -4,7 +4,7 @@ import numpy as np
 
 from streamagg.columns._json_rows import json_arrays
 from streamagg.columns.column import LENGTH_BITS, NULL, TEXT, Column
-from streamagg.columns.fields import RECORD, Field
+from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 from streamagg.formats.csv import Csv
 from streamagg.formats.files import Block
@@ -24,18 +24,22 @@ def outgoing(
     causes: dict[int, str] = {}  # by row
     rows = np.arange(len(records))
     if not as_is:
-        converted = isinstance(block.format, Csv)
-        fields = [RECORD] * converted + ([] if key is None else [key])
+        fields = [] if key is None else [key]
         batch, causes = block.format.read(records, 0, fields)  # offsets are rows here
         if key is not None:
             faults = batch.faults(key, Need.SCALAR)
             causes |= zip(batch.offsets[list(faults)].tolist(), faults.values(), strict=True)
             batch = batch.take(np.delete(np.arange(len(batch)), list(faults)))
         rows = batch.offsets
-        messages = Messages(
-            Column.blank(len(batch)) if key is None else _as_text(batch.read(key, Need.SCALAR)),
-            batch.column(RECORD) if converted else records.values.take(rows),
-        )
+        keys = Column.blank(len(batch)) if key is None else _as_text(batch.read(key, Need.SCALAR))
+        values, faults = records.values.take(rows), {}
+        if isinstance(block.format, Csv):
+            values, faults = block.format.objects(values)
+        messages = Messages(keys, values)
+        if faults:
+            causes |= zip(rows[list(faults)].tolist(), faults.values(), strict=True)
+            kept = np.delete(np.arange(len(rows)), list(faults))
+            messages, rows = messages.take(kept), rows[kept]
     if len(large := messages.too_large(limit)):
         causes |= dict.fromkeys(
             rows[large].tolist(), f"it is over the topic's limit of {limit:,} bytes"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from streamagg import StreamaggError, UsageError
 from streamagg.columns.column import Column
-from streamagg.formats import files
+from streamagg.formats import cutting, files
 from streamagg.formats.csv import Csv
 from streamagg.formats.files import FileReader
 from streamagg.formats.records import Records
@@ -211,7 +211,7 @@ def test_a_wrong_encoding_is_named_as_the_cause(read, content, encoding):
 
 def test_a_record_has_a_limit(read):
     with (
-        patch.object(files, "LONGEST_RECORD", 200_000),
+        patch.object(cutting, "LONGEST_RECORD", 200_000),
         pytest.raises(StreamaggError, match=r"line 3 is over the limit.*quote left open"),
     ):
         read('a,b\n1,2\n3,"4\n' + "5,6\n" * 100_000)

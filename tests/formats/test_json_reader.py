@@ -21,6 +21,7 @@ def refuse(constant):
 
 def strict(document):
     """The object in a document, or None if it is anything else."""
+    document = document[5:] if document.startswith(b"\0") else document  # a registry's frame
     try:
         text = document.decode()
         record = json.loads(text, parse_constant=refuse)

@@ -66,8 +66,8 @@ def test_a_dump_is_known_by_its_heading():
 @pytest.mark.parametrize(
     ("data", "hint"),
     [
-        (b'[{"n":1},{"n":2}]', "one object on each line"),
-        (b'[\n{"n":1},\n{"n":2}\n]', "one object on each line"),
+        (b"[[1],[2]]", "an object on each line"),
+        (b'{\n"rows": [{"n":1}]\n}', "an object on each line"),
         (gzip.compress(b'{"n":1}', mtime=0), "zcat"),
         ('{"n":1}\n'.encode("utf-16"), "--encoding"),
     ],

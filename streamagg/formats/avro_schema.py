@@ -1,0 +1,164 @@
+"""Decoding Avro values, by the schema that wrote them, to JSON.
+
+fastavro believes the counts in a value, and follows its nesting on the C stack. So it is given a
+copy of the schema under which no value can ask for more than its bytes pay for.
+"""
+
+import functools
+import io
+import uuid
+from collections.abc import Callable, Sequence
+from decimal import Context, Decimal
+from typing import Any, Literal, NamedTuple
+
+import fastavro
+import fastavro.read
+import msgspec
+import numpy as np
+
+from streamagg.formats.typed import spell_bytes, spell_float
+
+DEEPEST = 100
+MOST_FREE_VALUES = 1000  # in a record that takes no bytes, such as one of nulls
+_MOST_DIGITS = 900  # of a decimal, which leaves it within the JSON reader's limit
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+_EXACT = Context(prec=3 * _MOST_DIGITS)
+
+
+class AvroError(ValueError):
+    """A schema or a value cannot be read."""
+
+
+class Decoder:
+    def __init__(self, schema: str | bytes, references: Sequence[str] = ()) -> None:
+        """The `references` define the types that it names. Each comes after those that it uses."""
+        named: dict[str, Any] = {}
+        try:
+            for text in [*references, schema]:
+                # A default is for readers of other schemas. Java accepts many that are invalid.
+                parsed = fastavro.parse_schema(
+                    msgspec.json.decode(text), named, _write_hint=False, _ignore_default_error=True
+                )
+            self._schema = fastavro.parse_schema(_Copier(named).copy(parsed, 0).schema)
+        except AvroError:
+            raise
+        except Exception as error:  # fastavro lets out whatever a malformed schema causes
+            raise AvroError(f"it is not valid ({type(error).__name__}: {error!s:.100})") from None
+
+    def decode(self, stream: io.BytesIO) -> bytes:
+        """The next value."""
+        try:
+            return _encode(fastavro.schemaless_reader(stream, self._schema, None))
+        except MemoryError:
+            raise
+        except Exception:
+            raise AvroError(f"it is damaged, or nests more than {DEEPEST} deep") from None
+
+
+class _Copy(NamedTuple):
+    schema: Any
+    free: int = 0  # how many values it yields if it takes no bytes; 0 if it takes some
+
+
+class _Copier:
+    """A record is copied for each depth that it occurs at, so that recursion comes to an end."""
+
+    def __init__(self, named: dict[str, Any]) -> None:
+        self._named = named
+        self._copied: dict[tuple[str, int], _Copy] = {}
+
+    def copy(self, schema: Any, depth: int) -> _Copy:
+        if isinstance(schema, list):
+            if any(isinstance(branch, list) for branch in schema):
+                raise AvroError("it has a union directly inside a union")
+            return _Copy([self.copy(branch, depth).schema for branch in schema])
+        if isinstance(schema, str):
+            schema = self._named.get(schema, {"type": schema})
+        if depth > DEEPEST:
+            schema = {"type": "enum", "name": "", "symbols": []}  # which no value can be
+        if schema["type"] not in ("record", "error", "enum", "fixed"):
+            return self._unnamed(schema, depth)
+        key = schema["name"], depth
+        if key in self._copied:
+            return self._copied[key]
+        name = f"type{len(self._copied)}"
+        self._copied[key] = _Copy(name)
+        copy, free = self._definition(schema, depth)
+        self._copied[key] = _Copy(name, free)
+        return _Copy({**copy, "name": name}, free)
+
+    def _unnamed(self, schema: dict[str, Any], depth: int) -> _Copy:
+        kind = schema["type"]
+        if kind == "map":
+            return _Copy({"type": kind, "values": self.copy(schema["values"], depth + 1).schema})
+        if kind == "array":
+            items, free = self.copy(schema["items"], depth + 1)
+            if free:
+                raise AvroError("it has an array of values that take no bytes")
+            return _Copy({"type": kind, "items": items})
+        spelling = _spelling(schema)
+        return _Copy({"type": kind, **spelling} if spelling else kind, int(kind == "null"))
+
+    def _definition(self, schema: dict[str, Any], depth: int) -> _Copy:
+        if schema["type"] == "enum":
+            return _Copy({"type": "enum", "symbols": schema["symbols"]})
+        if schema["type"] == "fixed":
+            copy = {"type": "fixed", "size": schema["size"], **_spelling(schema)}
+            return _Copy(copy, int(schema["size"] <= 0))
+        copies = [(field["name"], self.copy(field["type"], depth + 1)) for field in schema["fields"]]
+        free = 1 + sum(copy.free for _, copy in copies)
+        if not all(copy.free for _, copy in copies):
+            free = 0
+        elif free > MOST_FREE_VALUES:
+            raise AvroError(f"it has a record of over {MOST_FREE_VALUES} values that take no bytes")
+        fields = [{"name": name, "type": copy.schema} for name, copy in copies]
+        return _Copy({"type": "record", "fields": fields}, free)
+
+
+def _spelling(schema: dict[str, Any]) -> dict[str, Any]:
+    """What makes fastavro call one of `_SPELLERS`. As in Avro, a bad logical type is ignored."""
+    kind, logical, scale = schema["type"], schema.get("logicalType"), schema.get("scale", 0)
+    if (
+        (kind, logical) not in _SPELLERS
+        or not (isinstance(scale, int) and 0 <= scale <= _MOST_DIGITS)
+        or (kind, logical, schema.get("size") == 16) == ("fixed", "uuid", False)
+    ):
+        logical = "plain"
+    ours = {"logicalType": f"streamagg-{logical}", "scale": scale}
+    return ours if (kind, logical) in _SPELLERS else {}
+
+
+def _moment(unit: Literal["ms", "us", "ns"], part: slice, zone: str, count: int, *_: Any) -> str:
+    return str(np.datetime64(count, unit))[part].rstrip("0").rstrip(".") + zone
+
+
+def _decimal(data: bytes, schema: dict[str, Any], _: Any) -> Decimal | int:
+    """A whole one is spelt as an integer, which stays exact at any size."""
+    digits, scale = int.from_bytes(data, signed=True), int(schema["scale"])
+    if digits.bit_length() > 3 * _MOST_DIGITS:
+        raise OverflowError
+    whole, fraction = divmod(digits, 10**scale)
+    return Decimal(digits).scaleb(-scale, _EXACT) if fraction else int(whole)
+
+
+_UNITS: dict[str, Literal["ms", "us", "ns"]] = {"millis": "ms", "micros": "us", "nanos": "ns"}
+_SPELLERS: dict[tuple[str, str], Callable[..., Any]] = {
+    **{(kind, "plain"): lambda number, *_: spell_float(number) for kind in ("float", "double")},
+    **{(kind, "plain"): lambda data, *_: spell_bytes(data) for kind in ("bytes", "fixed")},
+    **{(kind, "decimal"): _decimal for kind in ("bytes", "fixed")},
+    **{
+        ("long", f"{prefix}timestamp-{name}"): functools.partial(_moment, unit, slice(None), zone)
+        for prefix, zone in (("", "Z"), ("local-", ""))
+        for name, unit in _UNITS.items()
+    },
+    ("int", "time-millis"): functools.partial(_moment, "ms", slice(11, None), ""),
+    ("long", "time-micros"): functools.partial(_moment, "us", slice(11, None), ""),
+    ("int", "date"): lambda days, *_: str(np.datetime64(days, "D")),
+    ("fixed", "uuid"): lambda data, *_: uuid.UUID(bytes=data),
+}
+
+# Under names of our own, so that other users of fastavro in the process see no change.
+fastavro.read.LOGICAL_READERS.update(
+    {f"{kind}-streamagg-{logical}": spell for (kind, logical), spell in _SPELLERS.items()}
+)
