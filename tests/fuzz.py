@@ -122,7 +122,11 @@ def avro_reader(data):
 def avro_container(codec):
     money = {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2}
     types = {"d": money, "a": {"type": "array", "items": ["null", "double", "string", "R"]}}
-    schema = {"type": "record", "name": "R", "fields": [{"name": n, "type": types[n]} for n in types]}
+    schema = {
+        "type": "record",
+        "name": "R",
+        "fields": [{"name": n, "type": types[n]} for n in types],
+    }
     records = [{"d": b"\1", "a": [None, 2.5, "é", {"d": b"", "a": []}]}] * 20
     fastavro.writer(out := io.BytesIO(), schema, records, codec, sync_marker=bytes(16))
     return out.getvalue()
@@ -195,7 +199,7 @@ def fuzz(rounds, seed):
     choose, runs, every = random.Random(seed), Counter(), list(targets())
     for _ in rounds:
         for reader, samples in every:
-            for _ in range(1 if reader.__name__ in ("state_reader", "avro_reader") else 20):
+            for _ in range({"state_reader": 1, "avro_reader": 6}.get(reader.__name__, 20)):
                 data = mutate(choose.choice(samples), choose)
                 try:
                     reader(data)

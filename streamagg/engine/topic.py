@@ -11,7 +11,7 @@ from streamagg.tables.table import By, Map, Select, Table
 
 
 class Topic:
-    """A Kafka topic whose messages are `json`, `text`, `avro`, or `csv` rows with given `columns`."""
+    """A Kafka topic of `json`, `text` or `avro` messages, or `csv` rows with given `columns`."""
 
     def __init__(
         self,

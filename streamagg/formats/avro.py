@@ -74,7 +74,9 @@ class Avro(Json):
                 documents[row], self._trusted_id = found, id
         if blamed:
             self._trust(blamed)
-        batch, others = Json().read(replace(records, values=Column.of(documents)), partition, fields)
+        batch, others = Json().read(
+            replace(records, values=Column.of(documents)), partition, fields
+        )
         offsets = records.offsets[list(causes)].tolist()
         return Decoded(batch, others | dict(zip(offsets, causes.values(), strict=True)))
 

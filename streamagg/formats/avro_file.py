@@ -106,7 +106,7 @@ def _expand(codec: str, data: bytes, room: Bytes) -> bytes:
         return data
     checksum = data[-4:] if codec == "snappy" else b""
     try:
-        data = room[: decompress(data[: len(data) - len(checksum)], room)].tobytes()
+        data = room[: decompress(data[: len(data) - len(checksum)], room.data)].tobytes()
     except cramjam.DecompressionError:
         raise ValueError(f"its block is damaged, or over {LONGEST_BLOCK >> 20} MiB") from None
     if checksum and zlib.crc32(data) != int.from_bytes(checksum):

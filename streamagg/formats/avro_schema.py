@@ -106,7 +106,9 @@ class _Copier:
         if schema["type"] == "fixed":
             copy = {"type": "fixed", "size": schema["size"], **_spelling(schema)}
             return _Copy(copy, int(schema["size"] <= 0))
-        copies = [(field["name"], self.copy(field["type"], depth + 1)) for field in schema["fields"]]
+        copies = [
+            (field["name"], self.copy(field["type"], depth + 1)) for field in schema["fields"]
+        ]
         free = 1 + sum(copy.free for _, copy in copies)
         if not all(copy.free for _, copy in copies):
             free = 0

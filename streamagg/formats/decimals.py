@@ -57,7 +57,9 @@ def survey(columns: Sequence[Iterable[str]], delimiter: str, mark: str | None) -
     likely = any(not _WITH_POINT(cell) for _, cell in seen)
     possible = (commas or delimiter == ";") and not points
     doubtful = frozenset(range(len(columns)) if likely or possible else ()) - points
-    unclear = commas or [(p, cell) for p, cell in seen if p in doubtful and _POINT_OR_THOUSANDS(cell)]
+    unclear = commas or [
+        (p, cell) for p, cell in seen if p in doubtful and _POINT_OR_THOUSANDS(cell)
+    ]
     return Survey(texts, doubtful, unclear[0] if unclear else None)
 
 

@@ -119,7 +119,9 @@ class FileReader:
         name, format = "<stdin>" if file == "-" else str(file), self.format_of(file)
         try:
             with contextlib.ExitStack() as stack:
-                raw = sys.stdin.buffer if file == "-" else stack.enter_context(Path(file).open("rb"))
+                raw = (
+                    sys.stdin.buffer if file == "-" else stack.enter_context(Path(file).open("rb"))
+                )
                 stream: Any = gzip.GzipFile(fileobj=raw) if _is_gzip(file) else raw
                 told = 0
                 for block in self._blocks(name, format, stream):
@@ -181,7 +183,9 @@ class FileReader:
         messages = message_format(format, decimal=self.decimal)
         if format == "json" and _ARRAY.match(start):
             return _array_blocks(name, pieces)
-        return (Block(name, messages, Records.of(each), lines) for each, lines in cutting.lines(pieces))
+        return (
+            Block(name, messages, Records.of(each), lines) for each, lines in cutting.lines(pieces)
+        )
 
     def _parquet_blocks(self, name: str, stream: Any) -> Iterator[Block]:
         from streamagg.formats import parquet

@@ -36,7 +36,9 @@ def read(stream: IO[bytes], wanted: Collection[object] | None) -> Iterator[Colum
             raise StreamaggError(f"several columns are named {twice[0]!r}; rename all but one")
         names = [name for name in names if wanted is None or name in wanted]
         # Spark's timestamps are instants, though the file does not say so.
-        instants = {leaf.path.split(".")[0] for leaf in file.schema if leaf.physical_type == "INT96"}
+        instants = {
+            leaf.path.split(".")[0] for leaf in file.schema if leaf.physical_type == "INT96"
+        }
         for batch in file.iter_batches(_rows_at_once(file), columns=names, use_threads=False):
             if len(batch):
                 columns = {name: _column(batch[name], name in instants) for name in names}

@@ -16,7 +16,9 @@ _HINTS = {  # by how a file starts
     rb"Obj\x01": "The file is Avro: give --format avro.",
     rb"\xff\xfe|\xfe\xff": _ENCODING,
 }
-_is_spelt = re.compile(r""" is ['"][-+\s.,]*\d([\d\s.,'\u2019eE]|\\xa0|\\u202f)*['"], not a finite n""").search
+_is_spelt = re.compile(
+    r""" is ['"][-+\s.,]*\d([\d\s.,'\u2019eE]|\\xa0|\\u202f)*['"], not a finite n"""
+).search
 
 
 class Rejections:
@@ -31,7 +33,11 @@ class Rejections:
         if 1 in causes:
             start = block.records.values.take(slice(1)).to_list()[0] or b""
             self._hint = next((h for mark, h in _HINTS.items() if re.match(mark, start)), None)
-        if not self._hint and isinstance(block.format, Csv) and any(map(_is_spelt, causes.values())):
+        if (
+            not self._hint
+            and isinstance(block.format, Csv)
+            and any(map(_is_spelt, causes.values()))
+        ):
             self._hint = decimals.ADVICE
         self.records += len(block.records)
         self.count += len(causes)

@@ -14,7 +14,10 @@ from streamagg.formats.files import FileReader
 from streamagg.testing import replay
 
 SUM = ["--by", "k", "--agg", "sum(n)"]
-PARTS = {"a.csv.gz": ["k,n\na,1\nb", ",2\n"], "a.JSONL.GZ": ['{"k":"a","n":1}\n', '{"k":"b","n":2}']}
+PARTS = {
+    "a.csv.gz": ["k,n\na,1\nb", ",2\n"],
+    "a.JSONL.GZ": ['{"k":"a","n":1}\n', '{"k":"b","n":2}'],
+}
 
 
 @pytest.mark.parametrize("name", PARTS)
@@ -92,10 +95,18 @@ def test_an_array_on_one_line_is_not_held_whole(run, monkeypatch):
 @pytest.mark.parametrize(
     ("mark", "cells", "numbers"),
     [
-        (",", ["1,5", "-1.234,56", "1.200", "1,200", ",5", "1,5E3"], [1.5, -1234.56, 1200, 1.2, 0.5, 1500]),
+        (
+            ",",
+            ["1,5", "-1.234,56", "1.200", "1,200", ",5", "1,5E3"],
+            [1.5, -1234.56, 1200, 1.2, 0.5, 1500],
+        ),
         (",", ["1 234,5", "1\u00a0234", "1\u202f234\u202f567", " 7 "], [1234.5, 1234, 1234567, 7]),
         (",", ["9.007.199.254.740.993"], [9007199254740993]),
-        (".", ["1.5", "-1,234.56", "1.200", "1,200", "1'234.5"], [1.5, -1234.56, 1.2, 1200, 1234.5]),
+        (
+            ".",
+            ["1.5", "-1,234.56", "1.200", "1,200", "1'234.5"],
+            [1.5, -1234.56, 1.2, 1200, 1234.5],
+        ),
     ],
 )
 def test_numbers_under_a_decimal_mark(run, saved, sent, mark, cells, numbers):

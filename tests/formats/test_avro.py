@@ -68,7 +68,7 @@ def test_schemas_evolve_within_a_batch(registry):
     assert rows == [["ann", None, 2, 2], ["ann", "south", 0.5, 0]]
 
 
-def logical(type, name, **more):
+def logical(type, name, /, **more):
     return {"type": type, "logicalType": name, **more}
 
 
@@ -84,7 +84,11 @@ ID = uuid.UUID(int=7)
         (["null", "string", "long"], 2**63 - 1, 2**63 - 1),
         (["null", record("A", a="int"), record("B", b="boolean")], {"b": True}, {"b": True}),
         ({"type": "enum", "name": "E", "symbols": ["X", "Y"]}, "Y", "Y"),
-        ({"type": "map", "values": {"type": "array", "items": "float"}}, {"k": [0.5]}, {"k": [0.5]}),
+        (
+            {"type": "map", "values": {"type": "array", "items": "float"}},
+            {"k": [0.5]},
+            {"k": [0.5]},
+        ),
         ({"type": "array", "items": "double"}, [np.nan, -np.inf], ["NaN", "-Infinity"]),
         ("bytes", b"\xff\0", "0xff00"),
         ({"type": "fixed", "name": "F", "size": 2}, b"ab", "ab"),
@@ -101,7 +105,11 @@ ID = uuid.UUID(int=7)
         (logical("long", "unheard-of"), 5, 5),
         (MONEY, Decimal("-12.34"), -12.34),
         (MONEY, Decimal("123456789012345678901.00"), 123456789012345678901),
-        (logical("fixed", "decimal", name="D", size=4, precision=9, scale=9), Decimal("1e-9"), 1e-9),
+        (
+            logical("fixed", "decimal", name="D", size=4, precision=9, scale=9),
+            Decimal("1e-9"),
+            1e-9,
+        ),
     ],
 )
 def test_types(registry, type, value, expected):
@@ -138,7 +146,7 @@ def test_each_bad_message_is_rejected_alone(registry):
         framed(2, b"\0\x08\x01"): "schema 2 is Protobuf, which is not supported",
         framed(3): "schema 3 cannot be used",
         framed(77): "the registry has no schema 77",
-        registry.writer("string")("text"): "it is not a record",
+        registry.writer({"type": "string"})("text"): "it is not a record",
     }
     found = read(format_at(registry.url), [each for message in bad for each in (message, good)])
     assert found[1::2] == [ANN] * len(bad)
@@ -200,7 +208,9 @@ def test_a_failing_registry_rejects_nothing(registry, failure, said):
 def test_a_registry_that_is_down():
     with StandIn() as registry:
         message = registry.writer(ORDER)(ANN)
-    with pytest.raises(UnavailableError, match=f"cannot reach the schema registry at {registry.url}"):
+    with pytest.raises(
+        UnavailableError, match=f"cannot reach the schema registry at {registry.url}"
+    ):
         read(format_at(registry.url), [message])
 
 
@@ -284,7 +294,9 @@ def test_a_dump_of_avro_replays(registry, run, saved):
     file = saved("t.dump", dump.write_heading("t", 1) + dump.write_lines(0, records))
     job = ["--format", "avro", "--agg", "sum(amount)"]
     assert run(file, *job, "--schema-registry", registry.url).rows == [[100]]
-    assert run("-", *job, "--schema-registry", registry.url, input=file.read_bytes()).rows == [[100]]
+    assert run("-", *job, "--schema-registry", registry.url, input=file.read_bytes()).rows == [
+        [100]
+    ]
     assert "give --schema-registry" in run(file, *job, status=2).stderr
 
 
