@@ -83,6 +83,7 @@ class Replay:
 
     def warnings(self) -> Iterator[str]:
         """About fields that would be null on a topic of these records."""
+        yield from self.rejections.warnings()
         for field in self._sightings.unseen():
             yield f"no record has the field {field!r}; is it misspelt?"
         for field, column in self._columns.items():

@@ -41,7 +41,7 @@ class Decoder:
                     msgspec.json.decode(text), named, _write_hint=False, _ignore_default_error=True
                 )
             self._schema = fastavro.parse_schema(_Copier(named).copy(parsed, 0).schema)
-        except AvroError:
+        except (AvroError, MemoryError):
             raise
         except Exception as error:  # fastavro lets out whatever a malformed schema causes
             raise AvroError(f"it is not valid ({type(error).__name__}: {error!s:.100})") from None

@@ -27,7 +27,7 @@ from streamagg.formats.avro import Avro
 from streamagg.formats.csv import Csv, check_delimiter
 from streamagg.formats.decimals import check_mark
 from streamagg.formats.format import Format
-from streamagg.formats.header import find_header
+from streamagg.formats.header import find_header, repeats
 from streamagg.formats.json import Json, Narrowed
 from streamagg.formats.records import Records
 from streamagg.formats.text import Text
@@ -208,8 +208,14 @@ class FileReader:
         delimiter = self.delimiter and check_delimiter(self.delimiter)
         format, skipped = find_header(sample, delimiter, self.columns, self.decimal)
         "".join(format.names).encode(errors="surrogateescape").decode()
+        header = b""
         for values, lines in cutting.lines(itertools.chain([start], pieces), ord(format.delimiter)):
-            data = slice(np.searchsorted(lines, skipped, "right"), None)
+            above = int(np.searchsorted(lines, skipped, "right"))
+            if above and len(format.names) > 1:  # a lone name may well be a value too
+                (header,) = values.take(slice(above - 1, above)).to_list()
+            data: Rows = slice(above, None)
+            if len(again := repeats(header, values.take(data))):
+                data = np.delete(np.arange(above, len(values)), again)
             yield Block(name, format, Records.of(values.take(data)), lines[data])
 
     def _dump_blocks(self, name: str, pieces: Iterator[bytes]) -> Iterator[Block]:

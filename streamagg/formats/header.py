@@ -1,5 +1,6 @@
 """Finding the delimiter and the header of a CSV file, as people and spreadsheets save one."""
 
+import codecs
 import csv
 import io
 import itertools
@@ -7,6 +8,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from streamagg.columns.arrays import Ints
+from streamagg.columns.column import LENGTH_BITS, Column
 from streamagg.errors import StreamaggError
 from streamagg.formats.csv import Csv, fold
 from streamagg.formats.decimals import survey
@@ -56,6 +61,18 @@ def find_header(
     return format, skipped
 
 
+def repeats(header: bytes, values: Column) -> Ints:
+    """The rows that are the header again, as where files were joined."""
+    found, lengths = [], values.lengths
+    for text in header, codecs.BOM_UTF8 + header:
+        rows = np.flatnonzero(lengths == len(text))
+        for place, byte in enumerate(text):
+            if len(rows):
+                rows = rows[values.heap[(values.cells[rows] >> LENGTH_BITS) + place] == byte]
+        found.append(rows)
+    return np.concatenate(found)
+
+
 def _best(readings: list[_Reading]) -> _Reading:
     # A delimiter that cuts nothing agrees with every row, so it counts only if no other does.
     cutting = [r for r in readings if len(r.header.cells) > 1 and r.agreement > 0.5]
@@ -74,15 +91,18 @@ def _merit(reading: _Reading) -> tuple[int, float, int]:
 
 
 def _read(rows: list[_Row], delimiter: str, names: Sequence[str] | None) -> _Reading:
+    header = _header(rows)
     if names:
-        own = _header(rows)
-        repeats = [*map(fold, own.cells[: own.used])] == [*map(fold, names)]
-        header = _Row(list(names), own.last_line if repeats else 0)
-    else:
-        header = _header(rows)
+        below_titles = sum(row.last_line <= header.last_line for row in rows)
+        own = (row for row in rows[: below_titles + 1] if _spells(row, names))
+        header = _Row(list(names), next((row.last_line for row in own), 0))
     below = [row for row in rows if row.last_line >= header.last_line]
     fitting = sum(row.used <= len(header.cells) and header.used <= len(row.cells) for row in below)
     return _Reading(delimiter, header, fitting / len(below))
+
+
+def _spells(row: _Row, names: Sequence[str]) -> bool:
+    return [*map(fold, row.cells[: row.used])] == [*map(fold, names)]
 
 
 def _header(rows: list[_Row]) -> _Row:

@@ -1,6 +1,7 @@
 """The records of files that were rejected."""
 
 import re
+from collections.abc import Iterator
 
 from streamagg.formats import decimals
 from streamagg.formats.csv import Csv
@@ -19,6 +20,7 @@ _HINTS = {  # by how a file starts
 _is_spelt = re.compile(
     r""" is ['"][-+\s.,]*\d([\d\s.,'\u2019eE]|\\xa0|\\u202f)*['"], not a finite n"""
 ).search
+_TOTAL = re.compile(rb'(?i)[\s",;|]*((grand )?totals?|totale|sum|summe|gesamt):?[ "]*[,;\t|]')
 
 
 class Rejections:
@@ -27,6 +29,7 @@ class Rejections:
         self.count = 0
         self.examples: list[str] = []
         self._hint: str | None = None
+        self._totals: dict[str, int] = {}  # the last line of each file that seems to sum it up
 
     def add(self, block: Block, causes: dict[int, str]) -> None:
         """Count a block, given the cause for each line of it that was rejected."""
@@ -39,10 +42,23 @@ class Rejections:
             and any(map(_is_spelt, causes.values()))
         ):
             self._hint = decimals.ADVICE
+        if isinstance(block.format, Csv) and len(block.records):
+            self._note_total(block, causes)
         self.records += len(block.records)
         self.count += len(causes)
         lines = sorted(causes)[: _EXAMPLES - len(self.examples)]
         self.examples += (f"{block.file}:{block.place(line)}: {causes[line]}" for line in lines)
+
+    def _note_total(self, block: Block, causes: dict[int, str]) -> None:
+        (last,), line = block.records.values.take(slice(-1, None)).to_list(), int(block.lines[-1])
+        self._totals.pop(block.file, None)
+        if block.partition is None and line not in causes and _TOTAL.match(last or b""):
+            self._totals[block.file] = line
+
+    def warnings(self) -> Iterator[str]:
+        """About records that were not rejected, and perhaps should have been."""
+        for file, line in self._totals.items():
+            yield f"{file}:{line} looks like a row of totals, and counts as a record; remove it if so"
 
     def __str__(self) -> str:
         lines = [f"{self.count:,} of {self.records:,} records rejected:", *self.examples]

@@ -175,8 +175,21 @@ def test_the_mark_is_part_of_a_csv_topics_fingerprint_and_of_no_other_format(run
     assert "is for CSV" in run("-", *SUM, "--decimal", ",", input="{}", status=2).stderr
 
 
-def test_given_columns_respell_a_header(saved, sent):
-    file = saved("a.csv", "Report\n USER ,Unit Price\nann,2\n")
+def test_joined_files_have_one_header(run, saved):
+    file = saved("a.csv", "k,n\na,1\nk,n\nk,2\n\ufeffk,n\r\na,4\n")
+    assert run(file, *SUM).rows == [["a", 5], ["k", 2]]
+    assert run(saved("a.csv", "word\nword\n"), "--agg", "count()").rows == [[1]]
+
+
+def test_a_last_row_of_totals_is_pointed_out(run, saved):
+    done = run(saved("a.csv", 'k,n\na,1\n"Grand Total",1\n\n'), *SUM)
+    assert "a.csv:3 looks like a row of totals" in done.stderr
+    assert run(saved("a.csv", "k,n\nTotal,1\nsummer,1\n"), *SUM).stderr == ""
+
+
+@pytest.mark.parametrize("above", ["", "Report\n", "Who,What\n"])
+def test_given_columns_respell_a_header(saved, sent, above):
+    file = saved("a.csv", above + " USER ,Unit Price\nann,2\n")
     assert sent(file, columns=["user", "unit_price"])[0] == [b'{"user":"ann","unit_price":"2"}']
 
 
