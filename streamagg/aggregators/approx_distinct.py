@@ -15,16 +15,15 @@ from streamagg.aggregators.builtin import Columnar
 from streamagg.aggregators.scalars import read_scalars
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Bytes, Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 
 _FEW = 1536  # hashes, whose bag is then as large as a sketch
 
 
 class _Sketches(States):
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Expression) -> None:
         self._field = field
         self._bags = Bags(counted=False)
         self._homes: Ints = np.zeros(0, np.int64)  # the row of each group's sketch plus one, or 0

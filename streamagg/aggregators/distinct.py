@@ -9,16 +9,15 @@ from streamagg.aggregators.packing import Packed, PackedStates
 from streamagg.aggregators.scalars import read_scalars
 from streamagg.columns._index import KeyIndex
 from streamagg.columns.arrays import Ints
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 
 
 class _Sets(PackedStates):
     """Each value is kept once for all groups. A bag's item is a value's number plus one."""
 
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Expression) -> None:
         self._field = field
         self._values = KeyIndex()
         self._bags = Bags(counted=False)

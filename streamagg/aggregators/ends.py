@@ -8,9 +8,8 @@ from streamagg.aggregators import _ends, checked
 from streamagg.aggregators.builtin import Columnar
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import BAD, BYTES, FLOAT, NULL, Column
-from streamagg.columns.fields import Field
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.needs import Need
 
@@ -18,7 +17,7 @@ _NO_TIME = np.iinfo(np.int64).min
 
 
 class _Ends(States):
-    def __init__(self, field: Field, *, last: bool) -> None:
+    def __init__(self, field: Expression, *, last: bool) -> None:
         self._field, self._last = field, last
         self._values = GrowingColumn()
         self._places: Ints = np.zeros((0, 4), np.int64)  # time, partition, offset, scratch space

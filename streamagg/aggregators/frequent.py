@@ -19,9 +19,8 @@ from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
 from streamagg.columns._json_rows import json_arrays
 from streamagg.columns.arrays import Ints, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 from streamagg.errors import UsageError
 
@@ -31,7 +30,7 @@ _MOST_LISTED = 10_000
 class _Counters(PackedStates):
     """Each value is kept once for all groups. A bag's item is a value's number plus one."""
 
-    def __init__(self, field: Field, k: int, capacity: int) -> None:
+    def __init__(self, field: Expression, k: int, capacity: int) -> None:
         self._field, self._k, self._capacity = field, k, capacity
         self._values = KeyIndex()
         self._bags = Bags(counted=True)

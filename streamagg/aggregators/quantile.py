@@ -10,9 +10,8 @@ from streamagg.aggregators._bags import Bags
 from streamagg.aggregators.builtin import Columnar
 from streamagg.aggregators.packing import Packed, PackedStates
 from streamagg.columns.arrays import Floats, Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 from streamagg.errors import UsageError
 
@@ -20,7 +19,7 @@ _NO_RANGE = np.inf, -np.inf
 
 
 class _Histograms(PackedStates):
-    def __init__(self, field: Field, share: Fraction) -> None:
+    def __init__(self, field: Expression, share: Fraction) -> None:
         self._field, self._share = field, share
         self._bags = Bags(counted=True)
         self._ranges: Floats = np.zeros((0, 2))  # each group's least and greatest number

@@ -10,16 +10,15 @@ from streamagg.aggregators import _stddev
 from streamagg.aggregators.builtin import Columnar
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Floats, Ints, expect, grown
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
 from streamagg.columns.needs import Need
 
 _FAR_BEYOND = 2.0**200  # any count, or any moment of scaled numbers
 
 
 class _Moments(States):
-    def __init__(self, field: Field) -> None:
+    def __init__(self, field: Expression) -> None:
         self._field = field
         self._moments: Floats = np.zeros((0, 5))  # rows as the kernel's `Moments`
 

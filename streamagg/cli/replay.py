@@ -36,6 +36,8 @@ def command(
     format: str | None,
     delimiter: str | None,
     columns: list[str] | None,
+    decimal: str | None,
+    schema_registry: str | None,
     encoding: str,
     topic_name: str | None,
     broker: str | None,
@@ -63,7 +65,9 @@ def command(
     if topic_name and (partitions != 1 or format in ("dump", "parquet")):
         raise UsageError("a topic has its own partitions, and its --format is that of its messages")
     if topic_name:
-        topic, *others = topics_of(job, topic_name, format, columns, delimiter)
+        topic, *others = topics_of(
+            job, topic_name, format, columns, delimiter, decimal, schema_registry
+        )
     else:
         topic, *others = topics_of(job, None if job["job_files"] else "replay")
     query = Query(top=top, sort=sort, since=since, until=until, latest=latest)
@@ -77,10 +81,16 @@ def command(
     keep_freed_memory()
     run = Replay(topic, partitions)
     reader = topic.file_reader(
-        format=format, delimiter=delimiter, columns=columns, encoding=encoding
+        format=format,
+        delimiter=delimiter,
+        columns=columns,
+        encoding=encoding,
+        decimal=decimal,
+        schema_registry=schema_registry,
     )
     if job["agg"] and not job["job_files"]:  # no topic says what to take an unknown file for
         reader = replace(reader, default_format=None)
+    reader = replace(reader, fields=run.only_fields())
     if topic_name:
         _read_topic(run, topic, broker, client_config)
     else:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamagg.aggregators.builtin import Builtin
 from streamagg.ahead import map_ahead
-from streamagg.columns.fields import METADATA, TIMESTAMP
+from streamagg.columns.fields import METADATA, TIMESTAMP, Field
 from streamagg.columns.sightings import Sightings
 from streamagg.engine.dealing import MOST_PARTITIONS, Dealer
 from streamagg.engine.local import LocalEngine
@@ -65,6 +66,13 @@ class Replay:
             ready.append(_Part(partition, part, decoded))
         return block, ready
 
+    def only_fields(self) -> list[Field] | None:
+        """All that the job reads, or None if it has a user's code, which may read any field."""
+        for table in self.engine.job.tables.values():
+            if table.map or not all(isinstance(each, Builtin) for each in table.select.values()):
+                return None
+        return self.engine.job.fields
+
     def _check_fields(self, block: Block) -> None:
         try:
             for field in self.engine.job.fields:
@@ -90,6 +98,7 @@ class Replay:
 
     def warnings(self) -> Iterator[str]:
         """About fields that would be null on a topic of these records."""
+        yield from self.rejections.warnings()
         for field in self._sightings.unseen():
             yield f"no record has the field {field!r}; {self._doubts[field]}"
         for field, column in self._columns.items():

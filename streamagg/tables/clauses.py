@@ -6,14 +6,20 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from streamagg.aggregators.approx_distinct import ApproxDistinct
 from streamagg.aggregators.builtin import Builtin
 from streamagg.aggregators.collect import Collect
 from streamagg.aggregators.count import Count
 from streamagg.aggregators.diameter import Diameter
+from streamagg.aggregators.distinct import Distinct
+from streamagg.aggregators.ends import First, Last
 from streamagg.aggregators.extremes import Max, Min
 from streamagg.aggregators.forest import Forest
+from streamagg.aggregators.frequent import Frequent
 from streamagg.aggregators.hull import Hull
 from streamagg.aggregators.majority import Majority
+from streamagg.aggregators.quantile import Quantile
+from streamagg.aggregators.stddev import Stddev
 from streamagg.aggregators.totals import Mean, Sum
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Expression
@@ -29,6 +35,13 @@ _BUILTINS: list[type[Builtin[Any]]] = [
     Min,
     Max,
     Mean,
+    Stddev,
+    Quantile,
+    Distinct,
+    ApproxDistinct,
+    Frequent,
+    First,
+    Last,
     Collect,
     Majority,
     Hull,

@@ -55,7 +55,7 @@ class Keyed:
         return a
 
     def results(self, state):
-        keys, results = state.rows(np.arange(len(state))).values()
+        keys, results = state.sheet(np.arange(len(state))).columns().values()
         return dict(zip(keys.to_list(), results.to_list(), strict=True))
 
 
