@@ -41,7 +41,9 @@ def parse_value(text: str | Expression) -> Expression:
     """What can name a field does, as `unit price` and `user-id` can. The rest is computed."""
     if isinstance(text, Field | Computed):
         return text
-    if not isinstance(text, str) or (is_field(text) and not re.search(r"^not | None$", text)):
+    if not isinstance(text, str) or (
+        is_field(text) and not re.search(r"^not | (None|null)$", text)
+    ):
         return parse_field(text)
     with Builder.of(text) as builder:
         return builder.argument(builder.root)

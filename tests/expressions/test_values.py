@@ -154,7 +154,7 @@ def test_in_is_any_equality(records, choices):
         ("'a.c' in a", {"a": "/abc"}, False),
         ("'b\\'' in a", {"a": "ab'"}, True),
         ("'gift' in tags", {"tags": ["new", "gift"]}, True),
-        ("1 in tags", {"tags": [True]}, False),
+        ("(1 in tags)", {"tags": [True]}, False),
         ("'x' in a", {"a": 5}, REJECTED),
         ("lower(a) == 'été'", {"a": "ÉTÉ"}, True),
         ("lower(a)", {}, None),

@@ -83,7 +83,9 @@ def test_every_way_of_reading_equals_brute_force(spans, partitions, data):
     assert paged(engine, since=since, until=until, limit=draw(1, 9)) == between
 
     ranked, places = sorted(rows, key=lambda r: (r["window_start"], -r["total"])), Counter()
-    best = [r for r in ranked if places.update([r["window_start"]]) or places[r["window_start"]] <= 2]
+    best = [
+        r for r in ranked if places.update([r["window_start"]]) or places[r["window_start"]] <= 2
+    ]
     assert paged(engine, top=2, limit=draw(9, 40)) == best
 
 
@@ -163,7 +165,9 @@ def test_a_day_is_one_of_the_zones_calendar(zone, day, hours):
 
     days = replay(windowed(Window("1d", zone=zone)), records)["t"].rows
     assert [row["n"] for row in days] == [*dates.values()]
-    assert [r["window_start"] for r in days[1:]] == [r["window_end"] for r in days[:-1]] == starts[1:]
+    assert (
+        [r["window_start"] for r in days[1:]] == [r["window_end"] for r in days[:-1]] == starts[1:]
+    )
 
     pairs = replay(windowed(Window("2d", every="1d", zone=zone)), records)["t"].rows
     counts = [0, *dates.values(), 0]
@@ -188,7 +192,9 @@ def test_a_day_of_25_hours_stays_open_to_its_end():
     assert [(each.rows[0]["final"], each.late) for each in steps[2:]] == [(0, 0), (1, 0), (1, 1)]
 
 
-APPENDING = Fold([], lambda seen, x: seen.append(x) or seen, lambda a, b: a.extend(b) or a, sorted, field="x")
+APPENDING = Fold(
+    [], lambda seen, x: seen.append(x) or seen, lambda a, b: a.extend(b) or a, sorted, field="x"
+)
 
 
 @pytest.mark.parametrize(
