@@ -8,7 +8,7 @@ import numpy as np
 
 from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrays import Bytes
-from streamagg.columns.batch import Batch
+from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import NULL, Column
 from streamagg.columns.fields import KEY, METADATA, OFFSET, PARTITION, RECORD, Field
 from streamagg.columns.needs import Need, meet
@@ -92,8 +92,8 @@ class _Parsed(Batch):
         self._format, self._records, self._partition = format, records, partition
         self._parsed = parsed
 
-    def _convert(self, field: Field, need: Need) -> Column:
-        if need is Need.NUMBER and field not in METADATA:
+    def _convert(self, field: Expression, need: Need) -> Column:
+        if need is Need.NUMBER and isinstance(field, Field) and field not in METADATA:
             return self._format.numbers(field, self.column(field))
         return super()._convert(field, need)
 

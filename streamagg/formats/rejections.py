@@ -58,7 +58,7 @@ class Rejections:
     def warnings(self) -> Iterator[str]:
         """About records that were not rejected, and perhaps should have been."""
         for file, line in self._totals.items():
-            yield f"{file}:{line} looks like a row of totals, and counts as a record; remove it if so"
+            yield f"{file}:{line} looks like a row of totals; remove it if so, or it is counted"
 
     def __str__(self) -> str:
         lines = [f"{self.count:,} of {self.records:,} records rejected:", *self.examples]

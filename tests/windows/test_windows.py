@@ -1,3 +1,4 @@
+import itertools
 import json
 from collections import Counter
 from datetime import UTC, datetime, timedelta
@@ -171,7 +172,7 @@ def test_a_day_is_one_of_the_zones_calendar(zone, day, hours):
 
     pairs = replay(windowed(Window("2d", every="1d", zone=zone)), records)["t"].rows
     counts = [0, *dates.values(), 0]
-    assert [row["n"] for row in pairs] == [*map(sum, zip(counts, counts[1:], strict=False))]
+    assert [row["n"] for row in pairs] == [*map(sum, itertools.pairwise(counts))]
 
 
 def test_hours_follow_the_zones_clock_and_a_repeated_one_has_its_own_window():

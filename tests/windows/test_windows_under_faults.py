@@ -42,7 +42,7 @@ class World(Cluster):
 
     def emit(self):
         """Each live shard sends one sheet. Returns whether any had one."""
-        return any([self._emit(combiner) for combiner in self.live().values()])
+        return sum(self._emit(combiner) for combiner in self.live().values()) > 0
 
     def _emit(self, combiner):
         merged = combiner.merged("t")
