@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from streamagg.algebra.aggregator import Fold as Fold
     from streamagg.columns.batch import Batch as Batch
     from streamagg.engine.answer import Answer as Answer
+    from streamagg.engine.answer import Changes as Changes
     from streamagg.engine.position import Position as Position
     from streamagg.engine.topic import Topic as Topic
     from streamagg.errors import StreamaggError as StreamaggError
@@ -58,7 +59,7 @@ _MODULES = {
     "aggregators.totals": ["Mean", "Sum"],
     "algebra.aggregator": ["Aggregator", "Fold"],
     "columns.batch": ["Batch"],
-    "engine.answer": ["Answer"],
+    "engine.answer": ["Answer", "Changes"],
     "engine.position": ["Position"],
     "engine.topic": ["Topic"],
     "errors": ["StreamaggError", "UnavailableError", "UsageError"],

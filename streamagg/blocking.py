@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -33,6 +33,16 @@ class Blocking:
         finally:
             future.cancel()
 
+    def _each(self, items: AsyncGenerator[_Result, None]) -> Generator[_Result, None, None]:
+        async def following() -> _Result:
+            return await anext(items)
+
+        while True:  # once it is dropped, the loop closes `items`
+            try:
+                yield self._wait(following())
+            except StopAsyncIteration:
+                return
+
     def close(self) -> None:
         self._finish()
 
@@ -45,6 +55,7 @@ class Blocking:
 
 def _serve(loop: asyncio.AbstractEventLoop, close: _Close) -> None:
     loop.run_forever()
+    loop.run_until_complete(loop.shutdown_asyncgens())
     loop.run_until_complete(close())
     loop.close()
 

@@ -15,7 +15,7 @@ _COMMANDS = {
     "replay": "Run files through the engine, with no broker.",
     "produce": "Send the records of files to a topic.",
     "worker": "Keep a topic's tables live, and serve them.",
-    "query": "Read a live table.",
+    "query": "Read a live table, or watch it.",
     "dump": "Print a topic's log, to replay or produce later.",
     "status": "Show each live table's lag, rejects and size.",
     "verify": "Recompute live tables from the log, and compare.",
@@ -59,7 +59,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="streamagg")
 def main() -> None:
     """Live, exact tables from Kafka topics."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%dT%H:%M:%S%z"
+    )
     logging.getLogger("streamagg").setLevel(logging.INFO)
     # These report every retry. What matters of it reaches the user as one of our own messages.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)

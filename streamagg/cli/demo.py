@@ -1,10 +1,9 @@
 """`streamagg demo`."""
 
-import asyncio
 import contextlib
 import importlib
+import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +16,18 @@ from rich.text import Text
 
 from streamagg.cli import options
 from streamagg.cli.output import shown, warn
-from streamagg.cli.stopping import run_until_stopped
+from streamagg.cli.serving import Server
+from streamagg.cli.stopping import until_stopped
 from streamagg.engine.answer import Answer
 from streamagg.engine.replay import Replay
 from streamagg.engine.topic import Topic
 from streamagg.errors import StreamaggError
 from streamagg.tables.query import Query
-from streamagg.web.api import serving
-from streamagg.web.source import LocalSource
+from streamagg.web.access import Access, token_of
 
 _EXAMPLES = ("words", "votes", "points", "edges", "enrolments")
 _PARTITIONS = 3
-_SECONDS = 20  # to play the logs, by default
+_SECONDS = 60  # to play the logs, by default
 _ROWS = 6
 
 
@@ -38,6 +37,9 @@ class _Example:
     def __init__(self, name: str) -> None:
         module = importlib.import_module(f"streamagg.topics.{name}")
         self.topic: Topic = getattr(module, name)
+        self._shown = self.topic.tables[name]
+        if name == "points":  # which the dashboard draws under the whole hull
+            self.topic.table("points_by_partition", by="_partition", select=self._shown.select)
         (log,) = (
             p for p in Path(str(module.__file__)).parent.glob(f"{name}.*") if p.suffix != ".py"
         )
@@ -50,21 +52,21 @@ class _Example:
         self.replay.add([self._log.take(rows)])
         self._played = rows.stop
 
-    def panels(self) -> Iterator[Panel]:
-        for name, table in self.topic.tables.items():
-            answer = self.replay.engine.read(name, Query(limit=_ROWS))
-            if answer.next:
-                answer = self.replay.engine.read(name, Query(top=_ROWS))
-            what = ", ".join(map(repr, table.select.values()))
-            by = "".join(f" by {key}" for key in table.by.values())
-            yield Panel(
-                _grid(answer),
-                title=Text.assemble((name, "bold cyan"), f"  {what}{by}"),
-                title_align="left",
-                subtitle=Text(f"at {answer.position}", "dim"),
-                subtitle_align="right",
-                border_style="dim",
-            )
+    def panel(self) -> Panel:
+        table = self._shown
+        answer = self.replay.engine.read(table.name, Query(limit=_ROWS))
+        if answer.next:
+            answer = self.replay.engine.read(table.name, Query(top=_ROWS))
+        what = ", ".join(map(repr, table.select.values()))
+        by = "".join(f" by {key}" for key in table.by.values())
+        return Panel(
+            _grid(answer),
+            title=Text.assemble((table.name, "bold cyan"), f"  {what}{by}"),
+            title_align="left",
+            subtitle=Text(f"at {answer.position}", "dim"),
+            subtitle_align="right",
+            border_style="dim",
+        )
 
 
 def _grid(answer: Answer) -> Grid:
@@ -92,44 +94,41 @@ def _grid(answer: Answer) -> Grid:
     metavar="N",
     help="Play the logs in so many seconds, print the tables, and end.",
 )
-@options.port
-def command(seconds: float | None, port: int) -> None:
+@options.server
+def command(
+    seconds: float | None, host: str, port: int, token: str | None, allow_anonymous: bool
+) -> None:
     """Play the five example topics through the engine, and show their tables as they change.
 
-    The tables are also served over HTTP, so `streamagg query` works on them.
+    The dashboard and the tables are served over HTTP, so `streamagg query` works on them.
     """
-    run_until_stopped(_demo([_Example(name) for name in _EXAMPLES], seconds, port))
-
-
-async def _demo(examples: list[_Example], seconds: float | None, port: int) -> None:
-    async with contextlib.AsyncExitStack() as stack:
+    access = Access(host, port, token_of(token), allow_anonymous)
+    examples = [_Example(name) for name in _EXAMPLES]
+    with contextlib.ExitStack() as stack, until_stopped():
         note = ""
         try:
-            sources = [LocalSource(example.replay.engine) for example in examples]
-            port = await stack.enter_async_context(serving(sources, "127.0.0.1", port))
-            note = (
-                f"Try: streamagg query words --top 5 --url http://127.0.0.1:{port}    Ctrl-C stops."
-            )
+            url = stack.enter_context(Server([each.replay.engine for each in examples], access)).url
+            warn(f"Serving at {url}")
+            note = f"Open {url} for the dashboard. Ctrl-C stops."
         except StreamaggError as error:
             warn(f"Warning: {error}")
-        started = time.monotonic()
-        duration = _SECONDS if seconds is None else seconds
+        started, duration = time.monotonic(), _SECONDS if seconds is None else seconds
         with Live(auto_refresh=False) as live:
             while (elapsed := time.monotonic() - started) < duration:
                 live.update(_screen(examples, elapsed / duration, note), refresh=True)
-                await asyncio.sleep(0.1)
+                time.sleep(0.1)
             live.update(_screen(examples, 1, note if seconds is None else ""))
         if seconds is None:
-            await asyncio.Event().wait()
+            threading.Event().wait()
 
 
 def _screen(examples: list[_Example], share: float, note: str) -> RenderableType:
     for example in examples:
         example.play(share)
-    words, votes, points, edges, enrolments = (p for e in examples for p in e.panels())
+    words, votes, points, edges, enrolments = (example.panel() for example in examples)
     pairs = Grid.grid(expand=True)
     pairs.add_column(ratio=1)
     pairs.add_column(ratio=1)
     pairs.add_row(words, votes)
     pairs.add_row(points, edges)
-    return Group(pairs, enrolments, Text(note, "dim"))
+    return Group(pairs, enrolments, Text(note, "bold"))

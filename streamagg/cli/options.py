@@ -151,6 +151,8 @@ rows = _together(
     click.option(
         "--sort", metavar="COLUMN", help="The column for --top.  [default: the first aggregate]"
     ),
+    click.option("--ascending", is_flag=True, help="With --top, the least rows."),
+    click.option("--search", metavar="TEXT", help="Only keys that hold this, in any letter case."),
     click.option(
         "--output", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True
     ),
@@ -166,16 +168,33 @@ broker = _together(
         help="Kafka client properties, for TLS and SASL.",
     ),
 )
-url = click.option(
-    "--url",
-    metavar="URL",
-    help="Any worker of the job.  [default: $STREAMAGG_URL, or http://127.0.0.1:6066]",
+_token = click.option(
+    "--token", metavar="TOKEN", help="For HTTP. Prefer its variable.  [default: $STREAMAGG_TOKEN]"
 )
-port = click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=6066,
-    show_default=True,
-    metavar="N",
-    help="For HTTP; 0 takes any free port.",
+url = _together(
+    click.option(
+        "--url",
+        metavar="URL",
+        help="Any worker of the job.  [default: $STREAMAGG_URL, or http://127.0.0.1:6066]",
+    ),
+    _token,
+)
+server = _together(
+    click.option(
+        "--host",
+        default="127.0.0.1",
+        show_default=True,
+        metavar="H",
+        help="For HTTP. Beyond loopback, it needs a token.",
+    ),
+    click.option(
+        "--port",
+        type=click.IntRange(0, 65535),
+        default=6066,
+        show_default=True,
+        metavar="N",
+        help="For HTTP; 0 takes any free port.",
+    ),
+    _token,
+    click.option("--allow-anonymous", is_flag=True, help="Serve beyond loopback with no token."),
 )

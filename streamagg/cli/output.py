@@ -1,6 +1,5 @@
 """Printing tables, a page at a time."""
 
-import re
 import sys
 from typing import Any
 
@@ -9,11 +8,9 @@ import msgspec
 from rich.cells import cell_len
 
 from streamagg.engine.answer import Answer
+from streamagg.web import exports
 
 _WIDEST_PADDED = 60
-_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![0-9.]+([eE][+-]?[0-9]+)?\Z)")
-_NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\Z')  # before Python 3.13, csv.writer may leave a CR bare
-_C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")  # JSON allows these bare, and terminals obey them
 
 
 class Printer:
@@ -30,12 +27,10 @@ class Printer:
         self._first = False
 
     def _jsonl(self, page: Answer) -> None:
-        lines = msgspec.json.Encoder().encode_lines(page.rows)
-        click.echo(_C1_CONTROL.sub(lambda found: b"\\u%04x" % found[1][0], lines), nl=False)
+        click.echo(exports.jsonl(page), nl=False)
 
     def _csv(self, page: Answer) -> None:
-        rows = [page.columns] * self._first + [list(row.values()) for row in page.rows]
-        lines = [",".join(map(_csv_cell, row)) or '""' for row in rows]
+        lines = exports.csv_lines(page, header=self._first)
         if sys.stdout.isatty():
             lines = [_printable(line) for line in lines]
         click.echo("".join(line + "\n" for line in lines).encode(), nl=False)
@@ -72,17 +67,6 @@ def _printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def _csv_cell(value: Any) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        text = "'" + value if _FORMULA.match(value) else value
-    else:
-        text = msgspec.json.encode(value).decode()
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def warn(message: object) -> None:

@@ -1,6 +1,5 @@
 """Running several workers on one machine."""
 
-import contextlib
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -10,6 +9,7 @@ import threading
 from collections.abc import Callable
 
 from streamagg.cli import fail
+from streamagg.cli.stopping import until_stopped
 from streamagg.errors import StreamaggError
 
 
@@ -22,9 +22,8 @@ def run_processes(work: Callable[[int], None], count: int) -> None:
     children = [context.Process(target=_child, args=(work, number)) for number in range(count)]
     for child in children:
         child.start()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = 0
-    with contextlib.suppress(KeyboardInterrupt):
+    with until_stopped():
         ended = multiprocessing.connection.wait([child.sentinel for child in children])
         first = next(child for child in children if child.sentinel in ended)
         first.join()

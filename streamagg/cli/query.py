@@ -1,11 +1,13 @@
 """`streamagg query`."""
 
 import asyncio
+from typing import Any, cast
 
 import click
 
 from streamagg.cli import options
 from streamagg.cli.output import Printer, warn, warn_of_late
+from streamagg.cli.stopping import run_until_stopped
 from streamagg.engine.answer import Answer
 from streamagg.engine.position import Position
 from streamagg.tables.query import Query
@@ -20,6 +22,7 @@ from streamagg.web.connection import Connection, Options
 @click.option(
     "--timeout", type=options.Span(), default="30s", show_default=True, help="The longest wait."
 )
+@click.option("--watch", is_flag=True, help="Go on showing the rows as they change.")
 @options.rows
 @options.url
 def command(
@@ -28,24 +31,26 @@ def command(
     at_least: str | None,
     fresh: bool,
     timeout: float,
-    since: str | None,
-    until: str | None,
-    latest: bool,
-    top: int | None,
-    sort: str | None,
+    watch: bool,
     output: str,
     url: str | None,
+    token: str | None,
+    **picks: Any,
 ) -> None:
     """Print a live table, or the row of a key, which has one KEY for each key column.
 
     A KEY is read as JSON, or else as text. Put -- before one that starts with a dash.
     """
-    # A wrong call needs no worker to say so.
-    Query(key=list(key), top=top, sort=sort, since=since, until=until, latest=latest)
+    Query(key=list(key), **picks)  # a wrong call needs no worker to say so
     position = None if at_least is None else Position(at_least)
-    wanted = Options(top=top, sort=sort, at_least=position, fresh=fresh, timeout=timeout)
-    wanted.update(Options(since=since, until=until, latest=latest))
-    last = asyncio.run(_print(Connection(url), table, key, wanted, Printer(output)))
+    wanted = cast(Options, {"at_least": position, "fresh": fresh, "timeout": timeout, **picks})
+    connection = Connection(url, token)
+    if watch:
+        from streamagg.cli.watching import watch_table
+
+        run_until_stopped(watch_table(connection, table, key, wanted, output))
+        return
+    last = asyncio.run(_print(connection, table, key, wanted, Printer(output)))
     if output == "table":
         warn(f"At position {last.position}.")
     warn_of_late(last)

@@ -1,6 +1,9 @@
 """`streamagg replay`."""
 
+import contextlib
 import sys
+import threading
+from collections.abc import Generator
 from dataclasses import replace
 from typing import Unpack
 
@@ -10,11 +13,15 @@ from streamagg.cli import options, progress
 from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.jobs import JobFlags, topics_of
 from streamagg.cli.output import Printer, warn, warn_of_late
+from streamagg.cli.stopping import until_stopped
 from streamagg.engine.replay import Replay
 from streamagg.engine.topic import Topic
 from streamagg.errors import UsageError
+from streamagg.formats.files import Block, FileReader
 from streamagg.tables import reading
 from streamagg.tables.query import Query
+
+_Blocks = Generator[Block, None, None]
 
 
 @click.command()
@@ -31,6 +38,8 @@ from streamagg.tables.query import Query
     help="Records are dealt to them in turn.",
 )
 @options.rows
+@click.option("--serve", is_flag=True, help="Serve the dashboard and the tables, until stopped.")
+@options.server
 def command(
     files: tuple[str, ...],
     format: str | None,
@@ -48,7 +57,14 @@ def command(
     latest: bool,
     top: int | None,
     sort: str | None,
+    ascending: bool,
+    search: str | None,
     output: str,
+    serve: bool,
+    host: str,
+    port: int,
+    token: str | None,
+    allow_anonymous: bool,
     **job: Unpack[JobFlags],
 ) -> None:
     """Run files, or - for standard input, through the engine, and print the tables.
@@ -70,7 +86,15 @@ def command(
         )
     else:
         topic, *others = topics_of(job, None if job["job_files"] else "replay")
-    query = Query(top=top, sort=sort, since=since, until=until, latest=latest)
+    query = Query(
+        top=top,
+        sort=sort,
+        ascending=ascending,
+        search=search,
+        since=since,
+        until=until,
+        latest=latest,
+    )
     if others or (output != "table" and len(topic.tables) > 1):
         names = ", ".join(name for each in (topic, *others) for name in each.tables)
         reason = "the job has several topics" if others else f"--output {output} prints one table"
@@ -91,16 +115,48 @@ def command(
     if job["agg"] and not job["job_files"]:  # no topic says what to take an unknown file for
         reader = replace(reader, default_format=None)
     reader = replace(reader, fields=run.only_fields())
-    if topic_name:
-        _read_topic(run, topic, broker, client_config)
-    else:
-        with progress.reading(files) as advance:
-            for file in files:
-                run.add(reader.read(file, advance))
-    run.engine.finish()
+    blocks = _of_topic(topic, broker, client_config) if topic_name else _of_files(reader, files)
+    with contextlib.closing(blocks):
+        if serve:
+            from streamagg.cli.serving import Server  # which a plain replay need not wait for
+            from streamagg.web.access import Access, token_of
 
-    for number, name in enumerate(topic.tables):
-        if len(topic.tables) > 1:
+            access = Access(host, port, token_of(token), allow_anonymous)
+            with Server([run.engine], access) as server, until_stopped():
+                warn(f"Serving at {server.url} until Ctrl-C.")
+                for block in blocks:  # singly, so that none waits for a pipe to give the next
+                    run.add([block])
+                _finish(run, query, output)
+                threading.Event().wait()
+        else:
+            run.add(blocks)
+            _finish(run, query, output)
+    if run.rejections.count:
+        sys.exit(options.REJECTED)
+
+
+def _of_files(reader: FileReader, files: tuple[str, ...]) -> _Blocks:
+    with progress.reading(files) as advance:
+        for file in files:
+            yield from reader.read(file, advance)
+
+
+def _of_topic(topic: Topic, broker: str | None, client_config: str | None) -> _Blocks:
+    from streamagg.kafka.cluster import Broker  # which a replay of files need not wait for
+    from streamagg.kafka.logs import TopicLog
+
+    with (
+        TopicLog(Broker.at(broker, client_config), topic) as log,
+        progress.bar(log.offsets) as advance,
+    ):
+        yield from log.blocks(advance)
+
+
+def _finish(run: Replay, query: Query, output: str) -> None:
+    run.engine.finish()
+    names = run.engine.job.topic.tables
+    for number, name in enumerate(names):
+        if len(names) > 1:
             click.echo("\n" * bool(number) + click.style(name, bold=True))
         printer = Printer(output)
         for page in run.engine.pages(name, query):
@@ -110,15 +166,3 @@ def command(
         warn(f"Warning: {warning}")
     if run.rejections.count:
         warn(run.rejections)
-        sys.exit(options.REJECTED)
-
-
-def _read_topic(run: Replay, topic: Topic, broker: str | None, client_config: str | None) -> None:
-    from streamagg.kafka.cluster import Broker  # which a replay of files need not wait for
-    from streamagg.kafka.logs import TopicLog
-
-    with (
-        TopicLog(Broker.at(broker, client_config), topic) as log,
-        progress.bar(log.offsets) as advance,
-    ):
-        run.add(log.blocks(advance))

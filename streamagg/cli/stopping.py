@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from typing import Any
 
 
@@ -23,6 +23,14 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
         asyncio.run(main())
     except ExceptionGroup as group:
         raise _first(group) from None
+
+
+@contextlib.contextmanager
+def until_stopped() -> Iterator[None]:
+    """The same for plain code."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        yield
 
 
 def _first(error: BaseException) -> BaseException:

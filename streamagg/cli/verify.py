@@ -32,6 +32,7 @@ def command(
     broker: str | None,
     client_config: str | None,
     url: str | None,
+    token: str | None,
     **job: Unpack[LiveJobFlags],
 ) -> None:
     """Recompute each live table from the log, up to its position, and fail if they differ.
@@ -40,7 +41,7 @@ def command(
     """
     topics = live_topics_of(job)
     verdicts = [
-        asyncio.run(_verify(Broker.at(broker, client_config), Connection(url), topic, name))
+        asyncio.run(_verify(Broker.at(broker, client_config), Connection(url, token), topic, name))
         for topic in topics
         for name in topic.tables
     ]

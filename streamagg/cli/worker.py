@@ -2,7 +2,7 @@
 
 import gc
 import logging
-import socket
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Unpack
 from urllib.parse import urlsplit
@@ -20,6 +20,7 @@ from streamagg.errors import UsageError
 from streamagg.kafka.cluster import EARLIEST, LATEST, Broker
 from streamagg.kafka.settings import Settings
 from streamagg.kafka.tasks import Tasks
+from streamagg.web.access import Access, token_of
 from streamagg.web.connection import check_url
 
 log = logging.getLogger("streamagg")
@@ -40,14 +41,7 @@ log = logging.getLogger("streamagg")
     metavar="WHEN",
     help="Where a new job starts: earliest, latest, or an ISO 8601 time.  [default: earliest]",
 )
-@click.option(
-    "--host",
-    default="127.0.0.1",
-    show_default=True,
-    metavar="H",
-    help="For HTTP, which has no authentication.",
-)
-@options.port
+@options.server
 @click.option(
     "--processes",
     type=click.IntRange(1, 256),
@@ -90,6 +84,8 @@ def command(
     start: str | None,
     host: str,
     port: int,
+    token: str | None,
+    allow_anonymous: bool,
     processes: int,
     advertise: str | None,
     emit: bool,
@@ -131,10 +127,13 @@ def command(
     if url and processes > 1 and not (port and urlsplit(url).port):
         raise UsageError("with --processes, give --advertise the port of the first worker")
 
+    access = Access(host, port, token_of(token), allow_anonymous, urlsplit(url or "").hostname)
+
     def work(number: int) -> None:
         keep_freed_memory()
         own_url = url and _with_port_raised(url, number)
-        run_until_stopped(_work(topics, settings, host, port and port + number, own_url))
+        own_access = replace(access, port=port and port + number)
+        run_until_stopped(_work(topics, settings, own_access, own_url))
         log.info("stopped, as asked")
 
     if processes == 1:
@@ -160,20 +159,17 @@ def _start(when: str) -> int:
     return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
 
 
-async def _work(
-    topics: list[Topic], settings: Settings, host: str, port: int, url: str | None
-) -> None:
+async def _work(topics: list[Topic], settings: Settings, access: Access, url: str | None) -> None:
     # Faust takes a second to import, which --help and a wrong call should not wait for.
     from streamagg.kafka.worker import Worker
-    from streamagg.web.api import serving
+    from streamagg.web.server import serving
 
     gc.freeze()  # or each full collection would walk all the modules, and hold up queries
     workers = [Worker(topic, settings) for topic in topics]
-    async with serving(workers, host, port) as port, Tasks() as tasks:
-        name = socket.getfqdn() if host in ("0.0.0.0", "::") else host
-        url = url or f"http://{f'[{name}]' if ':' in name else name}:{port}"
+    async with serving(workers, access) as own_url, Tasks() as tasks:
+        url = url or own_url
         log.info("serving at %s", url)
-        if host not in ("127.0.0.1", "::1", "localhost"):
+        if access.is_open:
             log.warning("anyone who can reach %s can read the tables", url)
         tasks.start(release_memory_when_quiet())
         for worker in workers:

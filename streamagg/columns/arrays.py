@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike, NDArray
 Bytes: TypeAlias = NDArray[np.uint8]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
-Rows: TypeAlias = Ints | NDArray[np.bool_] | slice
+Mask: TypeAlias = NDArray[np.bool_]
+Rows: TypeAlias = Ints | Mask | slice
 
 _Scalar = TypeVar("_Scalar", bound=np.generic)
 

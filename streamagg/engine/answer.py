@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -15,8 +15,29 @@ from streamagg.tables.state import Reject
 from streamagg.tables.table import Table
 from streamagg.tables.window import FIRST
 
-Wanted: TypeAlias = Query | Literal["counts", "snapshot"]
-"""What to read of a shard: the rows of a query, no rows, or its whole state."""
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Mark(NamedTuple):
+    """A moment in the life of one owner's copy of a shard."""
+
+    merges: int
+    first_open: int
+
+
+Marks: TypeAlias = dict[str, Mark]  # by the id of the copy
+
+
+class Changed(msgspec.Struct, frozen=True, tag=True):
+    """The rows of a page that changed after some marks. In a copy that has none, all have."""
+
+    query: Query
+    marks: Marks
+
+
+Wanted: TypeAlias = Query | Changed | Literal["counts", "snapshot"]
+"""What to read of a shard: some rows, no rows, or its whole state."""
 
 
 class Reading(msgspec.Struct):
@@ -32,6 +53,8 @@ class Reading(msgspec.Struct):
     late: int = 0
     first_kept: int = FIRST  # the oldest window that has not been dropped
     newest_pane: int | None = None
+    marks: Marks = {}
+    partial_bytes: dict[int, int] = {}  # of each partition's latest
     state: bytes = b""  # all of it, if a snapshot was asked for
 
 
@@ -81,25 +104,23 @@ class Answer(msgspec.Struct, dict=True):
             raise LookupError(f"the answer from {self.table!r} has {len(self)} rows, not one")
         return self.rows[0]
 
+    def to_arrow(self) -> "pa.Table":
+        """The rows as an Arrow table. A column that no one type fits exactly becomes JSON text."""
+        from streamagg.tables.arrow import table_of
+
+        return table_of(self.columns, self.rows)
+
     @cached_property
     def _by_key(self) -> dict[Any, Row]:
         return {_hashable(tuple(row[column] for column in self.by)): row for row in self.rows}
 
 
-class Summary(msgspec.Struct):
-    """A table without its rows."""
+class Changes(Answer):
+    """One event of a subscription. Each row replaces the one with its key."""
 
-    name: str
-    topic: str
-    by: list[str]
-    columns: list[str]
-    rows: int
-    state_bytes: int
-    position: Position
-    rejected: int
-    late: int
-    missing: int
-    lag: int | None = None  # committed offsets past the position; None if the broker is away
+    reset: bool = False  # forget all earlier rows first
+    more: bool = False  # other events follow at once, and `position` holds after the last
+    kept_since: str | None = None  # forget the windows that start before this time
 
 
 class Snapshots(msgspec.Struct):
@@ -163,19 +184,3 @@ def pages(
         if page.next is None:
             return
         query = msgspec.structs.replace(query, after=page.next)
-
-
-def summarise(job: Job, table: Table, readings: Mapping[int, Reading]) -> Summary:
-    whole = combine(table, Query(), readings)
-    return Summary(
-        name=table.name,
-        topic=job.topic.name,
-        by=whole.by,
-        columns=whole.columns,
-        rows=sum(part.row_count for part in readings.values()),
-        state_bytes=sum(part.state_bytes for part in readings.values()),
-        position=whole.position,
-        rejected=whole.rejected,
-        late=whole.late,
-        missing=whole.missing,
-    )

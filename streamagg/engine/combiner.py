@@ -38,14 +38,14 @@ class Combiner:
             for id, table in job.tables.items()
             if shard in job.shards_of(table)
         }
-        self._checkpoint_bytes = self._bytes_since_checkpoint = 0
+        self._checkpoint_bytes = self.bytes_since_checkpoint = 0
         if checkpoint is not None:
             self._restore(checkpoint)
 
     def receive(self, offset: int, message: bytes | None) -> list[str]:
         """Take the next message of the shard's partials. Returns what was unreadable in it."""
         self.place = offset + 1
-        self._bytes_since_checkpoint += len(message or b"")
+        self.bytes_since_checkpoint += len(message or b"")
         try:
             payload = self._chunks.add(offset, chunks.parse(message))
             partials = [] if payload is None else unpack(payload, list[Partial])
@@ -61,7 +61,7 @@ class Combiner:
                 stored = StoredState.load(merged.table, partial.state)
             except Exception as error:  # a user's `load` may raise anything
                 return f"a state of table {merged.table.name!r} does not load: {error!r}"
-            merged.merge(partial.partition, partial.end, stored)
+            merged.merge(partial, stored)
         if partial.quiet and self._frontier(merged, partial) == partial.end.offset:
             merged.excuse(partial.partition, partial.quiet)
         return None
@@ -83,15 +83,13 @@ class Combiner:
     @property
     def checkpoint_due(self) -> bool:
         """Whether the partials since the last checkpoint have grown to its size."""
-        return self._bytes_since_checkpoint >= max(
-            self._checkpoint_bytes, LEAST_BETWEEN_CHECKPOINTS
-        )
+        return self.bytes_since_checkpoint >= max(self._checkpoint_bytes, LEAST_BETWEEN_CHECKPOINTS)
 
     def checkpoint(self) -> bytes:
         """Everything that this shard is at its place."""
         tables = {id: merged.store() for id, merged in self._tables.items()}
         data = pack(_Checkpoint(self.place, tables, self._chunks))
-        self._checkpoint_bytes, self._bytes_since_checkpoint = len(data), 0
+        self._checkpoint_bytes, self.bytes_since_checkpoint = len(data), 0
         return data
 
     def _restore(self, data: bytes) -> None:

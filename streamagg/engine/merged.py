@@ -1,16 +1,16 @@
 """One table's part of a shard: what has been merged, and which of its rows have changed."""
 
+import uuid
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from streamagg.columns.arrays import Ints, grown
+from streamagg.columns.arrays import Mask, grown
 from streamagg.columns.column import INT, Column
-from streamagg.engine.answer import Reading, Wanted
-from streamagg.engine.messages import Frontier
+from streamagg.engine.answer import Changed, Mark, Reading, Wanted
+from streamagg.engine.messages import Frontier, Partial
 from streamagg.engine.position import Position
 from streamagg.expressions.times import read_times
 from streamagg.tables.panes import Panes
@@ -21,8 +21,10 @@ from streamagg.tables.state import StoredState, TableState
 from streamagg.tables.table import Table
 from streamagg.tables.watermark import Quiet, Watermark
 from streamagg.tables.window import FIRST, LAST, Windowing
-from streamagg.tables.window_changes import sheets
+from streamagg.tables.window_changes import News, sheets
 from streamagg.tables.window_reading import WindowReader
+
+_NEVER = -1  # before any merge
 
 
 class StoredTable(NamedTuple):
@@ -50,11 +52,14 @@ class Merged:
     def __init__(self, state: TableState, frontiers: dict[int, Frontier]) -> None:
         self.frontiers = frontiers
         self._stored_bytes = 0  # at the last checkpoint, which is the only measure of an object
+        self._partial_bytes: dict[int, int] = {}  # of each partition's latest
+        self._id = uuid.uuid4().hex
+        self._merges, self._emitted = 0, _NEVER
+        self._stamps = np.zeros(len(state), np.int64)  # the merge that last changed each row
         self._hold(state)
 
     def _hold(self, state: TableState) -> None:
-        self.state, self._changed = state, np.ones(len(state), bool)
-        self._reader: Reader | WindowReader = Reader(state)
+        self.state, self._reader = state, Reader(state)
 
     @property
     def table(self) -> Table:
@@ -64,14 +69,19 @@ class Merged:
     def position(self) -> Position:
         return Position({p: frontier.offset for p, frontier in self.frontiers.items()})
 
-    def merge(self, partition: int, end: Frontier, stored: StoredState) -> None:
+    def merge(self, partial: Partial, stored: StoredState) -> None:
         self._comb(stored)
-        self.frontiers[partition] = end
+        self.frontiers[partial.partition] = partial.end
+        self._partial_bytes[partial.partition] = len(partial.state)
 
     def _comb(self, stored: StoredState) -> None:
         groups = self.state.comb(stored)
-        self._changed = grown(self._changed, len(self.state))
-        self._changed[groups] = True
+        self._merges += 1
+        self._stamps = grown(self._stamps, len(self.state))
+        self._stamps[groups] = self._merges
+
+    def _changed_since(self, merges: int) -> Mask:
+        return self._stamps[: len(self.state)] > merges
 
     def excuse(self, partition: int, quiet: Quiet) -> None:
         """The partition had nothing to read at its frontier."""
@@ -87,8 +97,11 @@ class Merged:
             self._comb(StoredState.load(self.table, piece))
 
     def read(self, wanted: Wanted) -> Reading:
-        state = self.state
-        rows: list[Row] = self._reader.read(wanted) if isinstance(wanted, Query) else []
+        state, rows = self.state, []
+        if isinstance(wanted, Changed):
+            rows = self._rows(wanted.query, wanted.marks.get(self._id))
+        elif isinstance(wanted, Query):
+            rows = self._rows(wanted, None)
         return Reading(
             position=self.position,
             rows=rows,
@@ -98,20 +111,29 @@ class Merged:
             rejects=state.rejects,
             missing=state.missing,
             late=state.late,
+            marks={self._id: Mark(self._merges, self._first_open())},
+            partial_bytes=dict(self._partial_bytes),
             state=state.dump(np.arange(len(state))) if wanted == "snapshot" else b"",
         )
 
-    def _take_changed(self, *, everything: bool) -> Ints:
-        groups = np.arange(len(self.state)) if everything else np.flatnonzero(self._changed)
-        self._changed[groups] = False
-        return groups
+    def _rows(self, query: Query, since: Mark | None) -> list[Row]:
+        return self._reader.read(query, self._changed_since(since.merges) if since else None)
+
+    def _first_open(self) -> int:
+        return FIRST
+
+    def _take_changed(self, *, everything: bool) -> Mask | None:
+        since, self._emitted = _NEVER if everything else self._emitted, self._merges
+        return self._changed_since(since) if since < self._merges else None
 
     def changes(self, *, everything: bool, final_only: bool = False) -> Iterator[Change]:
         """The rows changed since the last call. Asking for the next means that the last are sent.
 
         Merging may go on between two of them.
         """
-        groups = self._take_changed(everything=everything)
+        if (changed := self._take_changed(everything=everything)) is None:
+            return
+        groups = np.flatnonzero(changed)
         for start in range(0, len(groups), ROWS_AT_ONCE):
             yield Change(self.state.sheet(groups[start : start + ROWS_AT_ONCE]))
 
@@ -133,9 +155,14 @@ class MergedWindows(Merged):
         self._advance()
 
     def _hold(self, state: TableState) -> None:
-        super()._hold(state)
-        self._panes = Panes(state, self._windowing)
-        self._reader = WindowReader(self._panes, self.watermark)
+        self.state, self._panes = state, Panes(state, self._windowing)
+        self._windows = WindowReader(self._panes, self.watermark)
+
+    def _rows(self, query: Query, since: Mark | None) -> list[Row]:
+        if since is None:
+            return self._windows.read(query)
+        changed, closed = self._changed_since(since.merges), (since.first_open, self._first_open())
+        return self._windows.read(query, News(self._panes, changed, range(*closed)))
 
     def _first_open(self) -> int:
         return self.watermark.first_open(self._windowing)
@@ -147,20 +174,20 @@ class MergedWindows(Merged):
     def has_dropped(self) -> bool:
         return self.watermark.floor > FIRST
 
-    def gone(self, starts: Column) -> NDArray[np.bool_]:
+    def gone(self, starts: Column) -> Mask:
         """Which of these texts are the start of a window whose rows have been dropped."""
         times = read_times(starts, self._windowing.zone)
-        gone: NDArray[np.bool_] = times.kinds == INT
+        gone: Mask = times.kinds == INT
         windows = self._windowing.last_window(self._windowing.panes_at(times.cells[gone]))
         gone[gone.copy()] = windows < self.watermark.floor
         return gone
 
-    def merge(self, partition: int, end: Frontier, stored: StoredState) -> None:
+    def merge(self, partial: Partial, stored: StoredState) -> None:
         if stored.arrivals:
             oldest = self._windowing.first_pane(self._first_kept())
             self.watermark.overdue += sum(n for pane, n in stored.arrivals.items() if pane < oldest)
-        super().merge(partition, end, stored)
-        self.watermark.quiet.pop(partition, None)
+        super().merge(partial, stored)
+        self.watermark.quiet.pop(partial.partition, None)
         self._advance()
 
     def excuse(self, partition: int, quiet: Quiet) -> None:
@@ -181,9 +208,8 @@ class MergedWindows(Merged):
         gone = rows.place(self._windowing.first_pane(floor))
         if gone and 2 * gone >= len(self.state):
             groups = rows.groups[gone:]
-            changed = self._changed[groups]
+            self._stamps = self._stamps[groups]
             self._hold(self.state.only(groups))
-            self._changed = changed
 
     def store(self) -> StoredTable:
         return super().store()._replace(watermark=self.watermark)
@@ -208,10 +234,9 @@ class MergedWindows(Merged):
         """Each window is sent as final before it is dropped, however short its stay."""
         floor, first_open, first_kept = self.watermark.floor, self._first_open(), self._first_kept()
         announced = floor if everything else max(floor, self._announced)
-        panes, flags, changed = self._panes, self._changed, None
-        if not everything:
-            changed = panes.rows().take(flags[panes.rows().groups]) if flags.any() else None
-        flags[:] = False
+        panes, flags, changed = self._panes, self._take_changed(everything=everything), None
+        if not everything and flags is not None and flags.any():
+            changed = panes.rows().take(flags[panes.rows().groups])
         if changed:
             yield from map(Change, sheets(panes, floor, announced, self._first_open, changed))
         yield from map(Change, sheets(panes, announced, first_open, self._first_open))

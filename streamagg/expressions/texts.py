@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamagg.columns._json_rows import json_arrays
 from streamagg.columns.arrow import from_arrow, to_arrow
 from streamagg.columns.column import BAD, JSON, TEXT, Column
 from streamagg.expressions.comparing import contains
@@ -49,3 +50,15 @@ def has_part(part: str, parts: Column, wholes: Column) -> Column:
     if (wholes.kinds != TEXT).any():
         return contains(parts, wholes)
     return Column.of_truths(np.asarray(pc.match_substring(_arrow(wholes), part)))
+
+
+def mentions(values: Column, part: str) -> NDArray[np.bool_]:
+    """Whether each value holds `part`, in any letter case. Any but text is spelt as JSON."""
+    found, is_text = np.zeros(len(values), bool), values.kinds == TEXT
+    others = values.take(~is_text)
+    bracketed = json_arrays([others], len(others))
+    bracketed.kinds[:] = TEXT
+    spelt = pc.utf8_slice_codeunits(_arrow(bracketed), 1, -1)
+    for rows, texts in (is_text, _arrow(values.take(is_text))), (~is_text, spelt):
+        found[rows] = np.asarray(pc.match_substring(texts, part, ignore_case=True))
+    return found

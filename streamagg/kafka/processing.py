@@ -1,6 +1,7 @@
 """Running the processor against Kafka: fetch, fold, and send partials at the right pace."""
 
 import asyncio
+import logging
 import time
 import uuid
 from collections.abc import Iterable
@@ -24,11 +25,14 @@ from streamagg.kafka.sending import Messages, append
 from streamagg.kafka.settings import Settings
 from streamagg.kafka.suspicion import Suspicion
 
+log = logging.getLogger("streamagg")
+
 # When caught up, each fetch is sent on at once, for fresh answers, and a rest follows. When behind,
 # partials go seldom, for throughput. Both pauses grow with what the last partials took to cut.
 _REST, _REST_FOR_COST = 0.005, 2
 _PAUSE, _PAUSE_FOR_COST = 1.0, 30
 _LONGEST_PAUSE = 5.0
+_LONG_BEHIND = 10  # seconds
 
 
 class Processing:
@@ -45,7 +49,13 @@ class Processing:
         self._reports: list[Report] = []
         self._behind: set[int] = set()  # partitions
         self._flushed_at = self._flush_cost = 0.0
+        self._behind_since: float | None = None
         self.merged: dict[int, int] = {}
+        self.records = 0
+
+    @property
+    def repairs(self) -> int:
+        return self._processor.repairs
 
     def assign(self, partitions: Iterable[int]) -> None:
         self._partitions = list(partitions)
@@ -90,6 +100,7 @@ class Processing:
         await self._guard.check(ends)
         for each in fetched:
             (self._behind.add if each.behind else self._behind.discard)(each.partition)
+        self._tell_if_caught_up()
         if any(each.data for each in fetched):
             await self._send_letters(
                 await self._lane(self._fold, fetched, letter_limit), letter_limit
@@ -108,6 +119,14 @@ class Processing:
                 await back_off(error)
                 break
 
+    def _tell_if_caught_up(self) -> None:
+        if self._behind:
+            self._behind_since = self._behind_since or time.monotonic()
+        elif self._behind_since:
+            took, self._behind_since = time.monotonic() - self._behind_since, None
+            if took > _LONG_BEHIND:
+                log.info("caught up with %r after %.0f s", self._names.input, took)
+
     def _pause(self, least: float, for_cost: float) -> float:
         return min(max(least, for_cost * self._flush_cost), _LONGEST_PAUSE)
 
@@ -119,6 +138,7 @@ class Processing:
         for each in fetched:
             for slice in each.slices():
                 outcome = self._processor.feed(each.partition, slice)
+                self.records += outcome.records
                 self._suspicion.note(outcome, slice.records)
                 if outcome.rejects:
                     letters.append(dead_letters(slice.records, outcome.rejects, letter_limit))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 import uuid
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -14,6 +15,7 @@ from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.job import Job
 from streamagg.engine.position import Position
+from streamagg.engine.vitals import Checkpointed
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.kafka import admin
 from streamagg.kafka.batches import Fetched
@@ -62,10 +64,18 @@ class Shard:
         self._live: Combiner | None = None  # once it is as far as any earlier owner can have been
         self._positions: dict[str, Position] = {}
         self._progress = asyncio.Condition()
+        self._stored_at = 0.0
+
+    @property
+    def checkpointed(self) -> Checkpointed | None:
+        if self._live is None:
+            return None
+        return Checkpointed(time.monotonic() - self._stored_at, self._live.bytes_since_checkpoint)
 
     async def run(self) -> None:
         while True:
             combiner, end = await patiently(self._restore)
+            self._stored_at = time.monotonic()
             async with Tasks() as tasks:
                 serving = tasks.start(self._serve(combiner, end))
                 await self._follow(combiner)
@@ -180,6 +190,7 @@ class Shard:
                 await patiently(partial(append, cluster, names.checkpoints, number, batch))
             )
         del data
+        self._stored_at = time.monotonic()
         keep = TrimPoint(place, offsets[0])
         await patiently(lambda: self._read_checkpoints(keep.add, offsets[0]))
         await patiently(lambda: admin.trim(cluster, names.checkpoints, number, keep.offset))

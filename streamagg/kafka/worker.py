@@ -7,6 +7,7 @@ from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.job import Job
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
+from streamagg.engine.vitals import Vitals
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.kafka.agent import Agent, running_agent
 from streamagg.kafka.cluster import LATEST, Cluster
@@ -34,6 +35,7 @@ class Worker:
         self._cluster = Cluster(settings.broker)
         self._control = Control(self._cluster, self._names.control)
         self._job: Job | UnavailableError = UnavailableError("the worker is starting")
+        self._processing: Processing | None = None
         self._group: Group | None = None
         self._shards: dict[int, Shard] = {}
         self._assignments: asyncio.Queue[tuple[list[int], list[int]]] = asyncio.Queue()
@@ -42,7 +44,7 @@ class Worker:
         """Work until cancelled, or until something fails that waiting will not mend."""
         async with self._cluster:
             job = self._job = await patiently(self._join)
-            processing = Processing(job, self._settings, self._cluster)
+            processing = self._processing = Processing(job, self._settings, self._cluster)
             processing.hear(self._control.reports.values())
             async with running_agent(url) as agent, Tasks() as tasks:
                 assigned = self._assignments.put_nowait
@@ -102,3 +104,9 @@ class Worker:
 
     async def end(self) -> Position:
         return await self._cluster.offsets(self._names.input, LATEST)
+
+    def vitals(self) -> Vitals:
+        if self._processing is None:
+            return Vitals(0, 0, {})
+        live = {n: stored for n, shard in self._shards.items() if (stored := shard.checkpointed)}
+        return Vitals(self._processing.records, self._processing.repairs, {**live})

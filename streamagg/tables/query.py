@@ -9,14 +9,17 @@ from streamagg.errors import UsageError
 Row: TypeAlias = dict[str, Any]
 MOST_ROWS = 100_000
 PAGE_ROWS = 20_000  # when reading a whole table
+LONGEST_SEARCH = 1000
 
 
-class Query(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Query(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True):
     """The rows of a key, the top rows, or a page; of all windows, or of some."""
 
     key: list[str] = []  # as typed: each is read as JSON, or else as text
     top: int | None = None
     sort: str | None = None
+    ascending: bool = False
+    search: str | None = None
     limit: int = 1000
     after: str | None = None
     since: str | None = None
@@ -29,7 +32,11 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
                 raise UsageError(f"{name} must be from 1 to {MOST_ROWS:,}, not {rows}")
         if self.sort is not None and self.top is None:
             raise UsageError("sort picks the column for top, so give top as well")
-        if self.top is not None and self.key:
-            raise UsageError("top cannot go with a key")
+        if self.ascending and self.top is None:
+            raise UsageError("ascending puts the least rows on top, so give top as well")
+        if self.key and (self.top is not None or self.search):
+            raise UsageError(f"{'search' if self.search else 'top'} cannot go with a key")
+        if len(self.search or "") > LONGEST_SEARCH:
+            raise UsageError(f"a search has at most {LONGEST_SEARCH:,} characters")
         if self.latest and (self.since is not None or self.until is not None):
             raise UsageError("latest is one window, so it cannot go with since or until")

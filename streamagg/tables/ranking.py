@@ -1,12 +1,13 @@
-"""The top rows of a table: the greatest in one column, null least, and ties by key."""
+"""The top rows of a table: the greatest in a column, or the least. Null is least, ties by key."""
+
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
 from streamagg.columns._sorting import comes_after, sort_order
-from streamagg.columns.arrays import Floats, Ints
+from streamagg.columns.arrays import Floats, Ints, Mask, Rows
 from streamagg.columns.column import BIG, FLOAT, INT, JSON, NULL, Column
 from streamagg.errors import UsageError
 from streamagg.tables.state import TableState
@@ -14,19 +15,30 @@ from streamagg.tables.state import TableState
 _FIRST_STRIDE, _LONGEST_STRIDE = 1 << 10, 1 << 16  # rows looked at together
 
 
-def top(state: TableState, column: str, n: int) -> Ints:
-    """The groups of the top n rows. Most rows are only compared with the last of those so far."""
+class Ranking(NamedTuple):
+    column: str
+    rows: int
+    ascending: bool = False
+
+
+def top(state: TableState, ranking: Ranking, among: Mask | None = None) -> Ints:
+    """The groups of the top rows. Most rows are only compared with the last of those so far."""
+    column, count, ascending = ranking
     keys, best, start = state.index.keys, np.zeros(0, np.int64), 0
     while start < len(state):
-        stride = max(n, min(start + _FIRST_STRIDE, _LONGEST_STRIDE))
-        rows = slice(start, start := min(start + stride, len(state)))
-        groups = np.arange(rows.start, rows.stop)
-        if len(best) == n:
+        stride = max(count, min(start + _FIRST_STRIDE, _LONGEST_STRIDE))
+        span = slice(start, start := min(start + stride, len(state)))
+        groups = np.arange(span.start, span.stop)
+        rows: Rows = span
+        if among is not None:
+            rows = groups = groups[among[span]]
+        if len(best) == count:
+            these = _values(state, column, groups), keys.take(rows)
             last = _values(state, column, best[-1:]), keys.take(best[-1:])
-            groups = groups[~_beaten(_values(state, column, groups), keys.take(rows), *last)]
+            groups = groups[~_beaten(*these, *last, ascending=ascending)]
         if len(groups):
             best = np.concatenate([best, groups])
-            best = best[ranked(column, _values(state, column, best), keys.take(best), n)]
+            best = best[ranked(ranking, _values(state, column, best), keys.take(best))]
     return best
 
 
@@ -36,35 +48,42 @@ def _values(state: TableState, column: str, groups: Ints) -> Column:
     return state.sheet(groups).column(column)
 
 
-def _beaten(values: Column, keys: Column, value: Column, key: Column) -> NDArray[np.bool_]:
-    """The rows that plainly rank below the one with this value and key."""
+def _beaten(values: Column, keys: Column, value: Column, key: Column, *, ascending: bool) -> Mask:
+    """The rows that plainly rank after the one with this value and key."""
     floats, (bar,), null = values.to_floats(), value.to_floats(), values.kinds == NULL
     if value.kinds[0] == NULL:
-        beaten, tied = np.zeros(len(values), bool), null
-    else:  # past 2**53, unequal integers may have one float
-        beaten, tied = null | (floats < bar), (floats == bar) & (abs(bar) < 2**53)
+        beaten, tied = ~null & ascending, null
+    else:
+        beaten = floats > bar if ascending else null | (floats < bar)
+        tied = (floats == bar) & (abs(bar) < 2**53)  # past that, unequal integers share a float
     if tied.any():
         beaten |= tied & comes_after(keys, key)
-    return beaten
+    return np.asarray(beaten)
 
 
-def ranked(column: str, values: Column, keys: Column, n: int) -> Ints:
-    """The top n rows, in order."""
-    scores = _scores(column, values)
-    rows = np.arange(len(scores))
-    if n < len(rows):
-        rows = rows[scores >= np.partition(scores, -n)[-n]]
+def ranked(ranking: Ranking, values: Column, keys: Column) -> Ints:
+    """The top rows, in order."""
+    places, count = _places(ranking, values), ranking.rows
+    rows = np.arange(len(places))
+    if count < len(rows):
+        rows = rows[places <= np.partition(places, count - 1)[count - 1]]
     rows = rows[sort_order(keys.take(rows))]
-    return rows[np.argsort(-scores[rows], kind="stable")[:n]]
+    return rows[np.argsort(places[rows], kind="stable")[:count]]
 
 
-def ranked_in_windows(column: str, values: Column, keys: Column, windows: Ints, n: int) -> Ints:
-    """The top n rows of each window, window by window."""
+def ranked_in_windows(ranking: Ranking, values: Column, keys: Column, windows: Ints) -> Ints:
+    """The top rows of each window, window by window."""
     if not len(windows) or windows.min() == windows.max():
-        return ranked(column, values, keys, n)
+        return ranked(ranking, values, keys)
     rows = sort_order(keys)
-    rows = rows[np.lexsort((-_scores(column, values)[rows], windows[rows]))]
-    return rows[np.arange(len(rows)) - windows[rows].searchsorted(windows[rows]) < n]
+    rows = rows[np.lexsort((_places(ranking, values)[rows], windows[rows]))]
+    return rows[np.arange(len(rows)) - windows[rows].searchsorted(windows[rows]) < ranking.rows]
+
+
+def _places(ranking: Ranking, values: Column) -> Floats:
+    """The least is on top."""
+    scores = _scores(ranking.column, values)
+    return scores if ranking.ascending else -scores
 
 
 def _scores(name: str, values: Column) -> Floats:

@@ -10,15 +10,16 @@ import numpy as np
 
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
-from streamagg.columns._sorting import count_up_to, sort_order
+from streamagg.columns._sorting import comes_after, count_up_to, sort_order
 from streamagg.columns._values import decode_json
-from streamagg.columns.arrays import Ints
+from streamagg.columns.arrays import Ints, Mask
 from streamagg.columns.column import BAD, Column
 from streamagg.columns.needs import Need, meet
 from streamagg.errors import UsageError, unknown
 from streamagg.expressions.times import parse_time
 from streamagg.tables.query import Query, Row
-from streamagg.tables.ranking import ranked, top
+from streamagg.tables.ranking import Ranking, ranked, top
+from streamagg.tables.search import KeySearch
 from streamagg.tables.state import TableState
 from streamagg.tables.table import Table
 
@@ -44,24 +45,42 @@ class Reader:
 
     def __init__(self, state: TableState) -> None:
         self._state, self._order = state, KeyOrder(state.index)
+        self._search = KeySearch(state.index, len(state.table.by))
 
-    def read(self, query: Query) -> list[Row]:
+    def read(self, query: Query, among: Mask | None = None) -> list[Row]:
         """The rows asked for. A page has one more than its limit, if there is a next page."""
         state = self._state
+        if query.search:
+            found = self._search.matches(query.search)
+            among = found if among is None else among & found
         if query.key:
             groups = state.index.find(spellings(state.table, query.key))
             groups = groups[groups >= 0]
         elif query.top:
-            groups = top(state, sort_column(state.table, query), query.top)
+            groups = top(state, ranking_of(state.table, query), among)
         else:
             with cursor(query.after or "") as key:
-                groups = self._order.after(key if query.after else None)[: query.limit + 1]
+                groups = self._page(key if query.after else None, query.limit + 1, among)
         return state.sheet(groups).rows()
+
+    def _page(self, after: Column | None, size: int, among: Mask | None) -> Ints:
+        if among is None:
+            return self._order.after(after)[:size]
+        if np.count_nonzero(among) <= size:  # so the whole table need not be put in order
+            groups = np.flatnonzero(among)
+            keys = self._state.index.keys.take(groups)
+            return groups if after is None else groups[comes_after(keys, after)]
+        order, reach = self._order.after(after), size
+        while len(groups := order[:reach][among[order[:reach]]]) < size and reach < len(order):
+            reach *= 4
+        return groups[:size]
 
 
 def check(table: Table, query: Query) -> None:
     """Raise UsageError if the query does not suit the table."""
-    sort_column(table, query)
+    ranking_of(table, query)
+    if query.search and not table.by:
+        raise UsageError(f"search looks in keys, and table {table.name!r} has none")
     if table.windowing:
         for what, text in ("since", query.since), ("until", query.until):
             if text is not None:
@@ -84,9 +103,9 @@ def merge(table: Table, query: Query, rows: list[Row]) -> tuple[list[Row], str |
         found = dict(zip(keys.to_list(), rows, strict=True))
         return [found[k] for k in spellings(table, query.key).to_list() if k in found][:1], None
     if query.top:
-        column = sort_column(table, query)
-        values = Column.of([row[column] for row in rows])
-        return [rows[i] for i in ranked(column, values, keys, query.top).tolist()], None
+        ranking = ranking_of(table, query)
+        values = Column.of([row[ranking.column] for row in rows])
+        return [rows[i] for i in ranked(ranking, values, keys).tolist()], None
     page = sort_order(keys)[: query.limit]
     after = cursor_of(keys.take(page[-1:])) if len(rows) > query.limit else None
     return [rows[i] for i in page.tolist()], after
@@ -110,12 +129,11 @@ def _meanings(text: str) -> list[Any]:
     return [text]
 
 
-def sort_column(table: Table, query: Query) -> str:
-    if query.sort is None:
-        return next(iter(table.select))
-    if query.sort not in (columns := [*table.by, *table.select]):
-        raise UsageError(unknown(f"column of table {table.name!r} named", query.sort, columns))
-    return query.sort
+def ranking_of(table: Table, query: Query) -> Ranking:
+    column = next(iter(table.select)) if query.sort is None else query.sort
+    if column not in (columns := [*table.by, *table.select]):
+        raise UsageError(unknown(f"column of table {table.name!r} named", column, columns))
+    return Ranking(column, query.top or 0, query.ascending)
 
 
 def cursor_of(key: Column) -> str:

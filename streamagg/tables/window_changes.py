@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamagg.columns.arrays import Ints
+from streamagg.columns.arrays import Ints, Mask
 from streamagg.tables.panes import PaneRows, Panes
 from streamagg.tables.sheet import ROWS_AT_ONCE, WindowSheet
 
@@ -59,12 +58,35 @@ def _with_newer(panes: Panes, rows: PaneRows, known: int, start: int, stop: int)
     return PaneRows(*map(np.concatenate, zip(rows, newer, strict=True)))
 
 
+class News:
+    """The rows of windows that have a changed pane, or that have become final."""
+
+    def __init__(self, panes: Panes, changed: Mask, finalised: range) -> None:
+        self._panes, self._windowing, self._finalised = panes, panes.windowing, finalised
+        self._changes = _Changes(panes.rows().take(changed[panes.rows().groups]))
+
+    def needs(self, rows: PaneRows) -> PaneRows:
+        """Those of some pane rows that they are made of."""
+        windowing, closed = self._windowing, self._finalised
+        needed = np.zeros(len(self._panes.state), bool)
+        needed[self._changes.near(rows, windowing.size // windowing.pane).groups] = True
+        if closed:
+            ends = windowing.first_pane(closed.start), windowing.end_pane(closed.stop - 1)
+            needed[rows.between(*ends).groups] = True
+        return rows.take(needed[rows.groups])
+
+    def includes(self, windows: Ints, keys: Ints) -> Mask:
+        spans = self._windowing.first_pane(windows), self._windowing.end_pane(windows)
+        closed = (self._finalised.start <= windows) & (windows < self._finalised.stop)
+        return closed | self._changes.any_in(keys, *spans)
+
+
 class _Changes:
     def __init__(self, changed: PaneRows) -> None:
         self._panes, ranks = np.unique(changed.panes, return_inverse=True)
         self._ids = np.sort(changed.keys * len(self._panes) + ranks)
 
-    def any_in(self, keys: Ints, first: Ints, end: Ints) -> NDArray[np.bool_]:
+    def any_in(self, keys: Ints, first: Ints, end: Ints) -> Mask:
         """Whether each key has changed in its range of panes."""
         low, high = (keys * len(self._panes) + self._panes.searchsorted(p) for p in (first, end))
         return self._ids.searchsorted(low) < self._ids.searchsorted(high)

@@ -17,10 +17,12 @@ from streamagg.tables import reading
 from streamagg.tables.panes import Panes, Run
 from streamagg.tables.query import Query, Row
 from streamagg.tables.ranking import ranked_in_windows
+from streamagg.tables.search import KeySearch
 from streamagg.tables.sheet import WindowSheet
 from streamagg.tables.table import Table
 from streamagg.tables.watermark import Watermark
 from streamagg.tables.window import FIRST, LAST, Windowing
+from streamagg.tables.window_changes import News
 
 _NUMBER = "\0window"  # a column that goes no further than `merge`
 _RANKED_AT_ONCE = 1 << 18
@@ -33,12 +35,13 @@ class WindowReader:
         self._panes, self._watermark = panes, watermark
         self._table, self._windowing = panes.state.table, panes.windowing
         self._order = reading.KeyOrder(panes.keys)
+        self._search = KeySearch(panes.keys, len(self._table.by))
 
-    def read(self, query: Query) -> list[Row]:
+    def read(self, query: Query, news: News | None = None) -> list[Row]:
         """If there is a next page, there is a row or a window more than fits this one."""
         rows: list[Row] = []
         room = _room(query) + 1
-        for sheet in self._sheets(query):
+        for sheet in self._sheets(query, news):
             if query.top:
                 sheet = sheet.take(_best(self._table, query, sheet))
             else:
@@ -51,7 +54,7 @@ class WindowReader:
                 break
         return rows
 
-    def _sheets(self, query: Query) -> Iterator[WindowSheet]:
+    def _sheets(self, query: Query, news: News | None) -> Iterator[WindowSheet]:
         panes, windowing = self._panes, self._windowing
         rows, keys = panes.rows(), len(panes.keys)
         start, stop = _bounds(windowing, query)
@@ -65,22 +68,29 @@ class WindowReader:
             wanted = panes.keys.find(reading.spellings(self._table, query.key))
             rows = rows.between(windowing.first_pane(start), windowing.end_pane(stop - 1))
             rows, keys = rows.take(np.isin(rows.keys, wanted)), len(wanted)
+        if query.search:
+            rows = rows.take(self._search.matches(query.search)[rows.keys])
+        if news:
+            rows = news.needs(rows)
         most = _RANKED_AT_ONCE if query.top else query.limit + 1
         for run in panes.runs(rows, start, stop, most, keys):
             skipped = after[1] if after and run.start == after[0] else None
             if run.stop == run.start + 1 and not (query.key or query.top):
-                run = self._first_keys(run, skipped, most)
+                run = self._first_keys(run, skipped, most, news)
             sheet = panes.sheet(run, first_open)
+            if news:
+                sheet = sheet.take(news.includes(sheet.windows, panes.keys.find(sheet.keys)))
             if skipped is not None:
                 sheet = sheet.take((sheet.windows > run.start) | comes_after(sheet.keys, skipped))
             yield sheet
 
-    def _first_keys(self, run: Run, after: Column | None, count: int) -> Run:
+    def _first_keys(self, run: Run, after: Column | None, count: int, news: News | None) -> Run:
         """A window may have many pages of keys, and only one is made."""
         if len(run.rows.keys) <= count:
             return run
         present, wanted = np.zeros((2, len(self._panes.keys)), bool)
-        present[run.rows.keys] = True
+        keys = run.rows.keys
+        present[keys] = news.includes(np.full(len(keys), run.start), keys) if news else True
         order = self._order.after(after)
         wanted[order[present[order]][:count]] = True
         return run._replace(rows=run.rows.take(wanted[run.rows.keys]))
@@ -92,9 +102,9 @@ def merge(table: Table, query: Query, rows: list[Row]) -> tuple[list[Row], str |
     keys = reading.keys_of(table, rows)
     places = _keys.prefixed(windows, keys)
     if query.top:
-        column = reading.sort_column(table, query)
-        values = Column.of([row[column] for row in rows])
-        order = ranked_in_windows(column, values, keys, windows, query.top)
+        ranking = reading.ranking_of(table, query)
+        values = Column.of([row[ranking.column] for row in rows])
+        order = ranked_in_windows(ranking, values, keys, windows)
     else:
         order = sort_order(places)
     if query.key:
@@ -134,10 +144,8 @@ def _after(query: Query) -> tuple[int, Column] | None:
 
 
 def _best(table: Table, query: Query, sheet: WindowSheet) -> Ints:
-    column = reading.sort_column(table, query)
-    return ranked_in_windows(
-        column, sheet.column(column), sheet.keys, sheet.windows, query.top or 0
-    )
+    ranking = reading.ranking_of(table, query)
+    return ranked_in_windows(ranking, sheet.column(ranking.column), sheet.keys, sheet.windows)
 
 
 def _room(query: Query) -> int:

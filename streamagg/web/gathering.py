@@ -11,6 +11,7 @@ from streamagg.engine.answer import Reading, Wanted
 from streamagg.engine.position import Position, least
 from streamagg.errors import UnavailableError
 from streamagg.web import wire
+from streamagg.web.access import TokenError
 from streamagg.web.source import Source
 
 _LOOK_AGAIN = 0.25  # seconds between checks that a shard has not moved
@@ -100,6 +101,10 @@ class Gatherer:
                 if self._source.owner(request.shard) != owner:  # it stalled, and was replaced
                     raise UnavailableError(f"shard {request.shard} is moving")
             return call.result()
+        except TokenError:
+            raise UnavailableError(
+                f"the worker at {owner} refuses this one's token; give all workers the same"
+            ) from None
         finally:
             call.cancel()
 

@@ -9,6 +9,8 @@ from streamagg.engine.job import Job
 from streamagg.engine.local import LocalEngine
 from streamagg.engine.position import Position
 from streamagg.engine.topic import Topic
+from streamagg.engine.vitals import Vitals
+from streamagg.errors import UnavailableError
 
 
 class Source(Protocol):
@@ -34,9 +36,19 @@ class Source(Protocol):
     async def end(self) -> Position:
         """Where the committed input ends now."""
 
+    def vitals(self) -> Vitals: ...
+
+
+async def end_of(source: Source) -> Position | None:
+    """None if the broker does not say so soon."""
+    try:
+        return await asyncio.wait_for(source.end(), 1)
+    except (UnavailableError, TimeoutError):
+        return None
+
 
 class LocalSource:
-    """The tables of a local engine that is fed on the same event loop."""
+    """The tables of a local engine."""
 
     def __init__(self, engine: LocalEngine) -> None:
         self._engine = engine
@@ -54,8 +66,10 @@ class LocalSource:
         deadline = time.monotonic() + wait
         while not (await self.end()).covers(at_least) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
-        self._engine.settle()
-        return self._engine.combiners[shard].read(name, wanted, at_least)
+        return await asyncio.to_thread(self._engine.read_shard, shard, name, wanted, at_least)
 
     async def end(self) -> Position:
         return Position(self._engine.ends)
+
+    def vitals(self) -> Vitals:
+        return Vitals(self._engine.records, 0, dict.fromkeys(range(self._engine.job.shards)))

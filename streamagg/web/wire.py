@@ -1,13 +1,17 @@
 """JSON over HTTP, for the server and its clients: bodies, and errors as statuses."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
+from aiohttp import web
 
 from streamagg.engine.job import UnknownTableError
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
+from streamagg.web.access import HostError, TokenError
 
 _Body = TypeVar("_Body")
 
@@ -24,6 +28,8 @@ class BehindError(UnavailableError, TimeoutError):
 _STATUSES: dict[type[StreamaggError], int] = {
     UnknownTableError: 404,
     UsageError: 400,
+    TokenError: 401,
+    HostError: 403,
     BehindError: 504,
     UnavailableError: 503,
     StreamaggError: 500,
@@ -33,6 +39,20 @@ _STATUSES: dict[type[StreamaggError], int] = {
 class Failure(msgspec.Struct, omit_defaults=True):
     error: str
     position: Position | None = None
+    status: int | None = None  # in a stream, whose own status has been sent
+
+    @staticmethod
+    def of(error: Exception, *, with_status: bool = False) -> "Failure":
+        ours = isinstance(error, StreamaggError)
+        return Failure(
+            str(error) if ours else f"{type(error).__name__}: {error}",
+            error.position if isinstance(error, BehindError) else None,
+            status_of(error) if with_status else None,
+        )
+
+    def as_error(self, status: int | None) -> StreamaggError:
+        kind = next((kind for kind, s in _STATUSES.items() if s == status), StreamaggError)
+        return BehindError(self.error, self.position) if kind is BehindError else kind(self.error)
 
 
 def encode(body: Any) -> bytes:
@@ -43,8 +63,36 @@ def decode(data: bytes, type: type[_Body]) -> _Body:
     return msgspec.json.decode(data, type=type, dec_hook=lambda type, text: type(str(text)))
 
 
-def status_of(error: StreamaggError) -> int:
-    return next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
+def response(body: Any, status: int = 200) -> web.Response:
+    return web.Response(body=encode(body), status=status, content_type="application/json")
+
+
+@contextlib.asynccontextmanager
+async def request(
+    session: aiohttp.ClientSession, method: str, base: str, path: str, **options: Any
+) -> AsyncIterator[aiohttp.ClientResponse]:
+    """Make a request of a worker. Raises the error that it answered with."""
+    try:
+        async with session.request(method, base + path, allow_redirects=False, **options) as answer:
+            try:
+                if answer.status != 200:
+                    raise decode(await answer.read(), Failure).as_error(answer.status)
+                yield answer
+            except msgspec.DecodeError:
+                message = f"{base} answered {answer.status}, and not as a worker does"
+                raise UnavailableError(message) from None
+    except BehindError:
+        raise
+    except TimeoutError:
+        raise UnavailableError(
+            f"cannot reach a worker at {base}; it did not answer in time"
+        ) from None
+    except aiohttp.ClientError:
+        raise UnavailableError(f"cannot reach a worker at {base}; is one running there?") from None
 
 
 async def call(
@@ -55,27 +103,5 @@ async def call(
     type: type[_Body],
     **options: Any,
 ) -> _Body:
-    """Make a request of a worker. Raises the error that it answered with."""
-    try:
-        async with session.request(
-            method, base + path, allow_redirects=False, **options
-        ) as response:
-            status, data = response.status, await response.read()
-    except (aiohttp.ClientError, TimeoutError) as error:
-        cause = (
-            "it did not answer in time"
-            if isinstance(error, TimeoutError)
-            else "is one running there?"
-        )
-        raise UnavailableError(f"cannot reach a worker at {base}; {cause}") from None
-    try:
-        if status == 200:
-            return decode(data, type)
-        failure = decode(data, Failure)
-    except ValueError:
-        raise UnavailableError(f"{base} answered {status}, and not as a worker does") from None
-    if status == _STATUSES[BehindError]:
-        raise BehindError(failure.error, failure.position)
-    raise next((kind for kind, s in _STATUSES.items() if s == status), StreamaggError)(
-        failure.error
-    )
+    async with request(session, method, base, path, **options) as answer:
+        return decode(await answer.read(), type)

@@ -11,7 +11,8 @@ from streamagg.engine.local import LocalEngine
 from streamagg.formats.json import Json
 from streamagg.formats.messages import blocks_of
 from streamagg.web import connection
-from streamagg.web.api import serving
+from streamagg.web.access import Access
+from streamagg.web.server import serving
 from streamagg.web.source import LocalSource
 
 KEYS = [None, False, True, 1, 2.5, "007", "1", "a b&c=é", "x" * 20_000]
@@ -31,8 +32,8 @@ def engine():
 
 @pytest.fixture
 async def url(engine):
-    async with serving([LocalSource(engine)], "127.0.0.1", 0) as port:
-        yield f"http://127.0.0.1:{port}"
+    async with serving([LocalSource(engine)], Access()) as url:
+        yield url
 
 
 @pytest.fixture
@@ -135,9 +136,10 @@ async def test_a_failure_names_its_cause(get, path, status, cause):
 
 
 async def test_a_port_in_use_and_an_absent_worker_are_named(engine):
-    async with serving([LocalSource(engine)], "127.0.0.1", 0) as port:
+    async with serving([LocalSource(engine)], Access()) as url:
+        port = int(url.rpartition(":")[2])
         with pytest.raises(StreamaggError, match=f"cannot serve on 127.0.0.1:{port}"):
-            async with serving([], "127.0.0.1", port):
+            async with serving([], Access(port=port)):
                 pass
     async with AsyncClient(f"http://127.0.0.1:{port}") as client:
         with pytest.raises(UnavailableError, match="is one running there"):
