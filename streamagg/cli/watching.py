@@ -53,7 +53,7 @@ async def _show(feed: _Feed, console: Console) -> None:
     with Live(console=console, auto_refresh=False) as live:
         async for event in feed:
             if isinstance(event, UnavailableError):
-                note = Text(f"{shown(str(event))}; trying again", "bold red")
+                note = Text(f"Trying again: {shown(str(event))}", "bold red")
             else:
                 if (last := event).reset:
                     rows, cut = event.rows, event.next is not None

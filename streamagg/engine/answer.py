@@ -119,7 +119,7 @@ class Changes(Answer):
     """One event of a subscription. Each row replaces the one with its key."""
 
     reset: bool = False  # forget all earlier rows first
-    more: bool = False  # other events follow at once, and `position` holds after the last
+    more: bool = False  # other events must follow before all rows have reached `position`
     kept_since: str | None = None  # forget the windows that start before this time
 
 

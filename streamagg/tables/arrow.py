@@ -20,8 +20,14 @@ def table_of(columns: Sequence[str], rows: Sequence[Row]) -> pa.Table:
 
 
 def _array(values: list[Any]) -> pa.Array:
-    kinds = set(map(type, values))
     with contextlib.suppress(pa.ArrowException, OverflowError):
-        if not {bool, float} <= kinds:  # Arrow would take true for 1.0
-            return pa.array(values)
+        array = pa.array(values)
+        among_floats = "double" in str(array.type) and _booleans(values)  # Arrow makes them 1 and 0
+        if not among_floats or _booleans(array.to_pylist()) == among_floats:
+            return array
     return pa.array([None if value is None else encode_json(value).decode() for value in values])
+
+
+def _booleans(values: list[Any]) -> int:
+    text = encode_json(values)
+    return text.count(b"true") + text.count(b"false")

@@ -19,7 +19,7 @@ import cachetools
 import msgspec
 import numpy as np
 
-from streamagg.engine.answer import Answer, Changed, Changes, Marks, Reading, Wanted, combine
+from streamagg.engine.answer import Changed, Changes, Marks, Reading, Wanted, combine
 from streamagg.engine.position import Position
 from streamagg.errors import UnavailableError
 from streamagg.tables.query import MOST_ROWS, Query
@@ -48,6 +48,7 @@ class _Page(NamedTuple):
     event: bytes
     next: str | None = None
     digest: int = 0  # of a view's rows
+    if_known: bytes = b""  # the event for one who has those rows
 
 
 class Feeds:
@@ -113,7 +114,7 @@ class _Feed:
                     continue
                 if self._is_view:
                     page = await self._page(now.number, partial(self._view, now))
-                    yield page.event if page.digest != digest else events.encode(now.blank)
+                    yield page.event if page.digest != digest else page.if_known
                     digest = page.digest
                 else:
                     async for event in self._changes(last, now):
@@ -154,11 +155,12 @@ class _Feed:
         readings = await self._read(Changed(query, last.marks if last else {}), now)
 
         def page() -> _Page:
-            answer, first = self._combine(readings), not (last or after)
-            event = msgspec.structs.replace(
-                now.blank, rows=answer.rows, reset=first, more=answer.next is not None
-            )
-            return _Page(events.encode(event), answer.next)
+            event, first = self._event(readings, now), not (last or after)
+            cursor, event.next = event.next, None
+            event.reset, event.more = first, cursor is not None
+            if after or cursor:  # the pages are read at several positions, none before the round's
+                event.position, event.shards = now.blank.position, now.blank.shards
+            return _Page(events.encode(event), cursor)
 
         return await asyncio.to_thread(page)
 
@@ -166,11 +168,10 @@ class _Feed:
         readings = await self._read(self._query, now)
 
         def page() -> _Page:
-            answer = self._combine(readings)
-            event = msgspec.structs.replace(
-                now.blank, rows=answer.rows, reset=True, next=answer.next
-            )
-            return _Page(events.encode(event), None, hash(wire.encode([answer.rows, answer.next])))
+            event = self._event(readings, now)
+            whole = events.encode(msgspec.structs.replace(event, reset=True))
+            blank = events.encode(msgspec.structs.replace(event, rows=[]))
+            return _Page(whole, None, hash(wire.encode([event.rows, event.next])), blank)
 
         return await asyncio.to_thread(page)
 
@@ -180,8 +181,9 @@ class _Feed:
         self._feeds.budget.saw(self._name, next(iter(readings.values())).position)
         return readings
 
-    def _combine(self, readings: dict[int, Reading]) -> Answer:
-        return combine(self._feeds.catalogue.table(self._name), self._query, readings)
+    def _event(self, readings: dict[int, Reading], now: _Round) -> Changes:
+        answer = combine(self._feeds.catalogue.table(self._name), self._query, readings)
+        return Changes(**msgspec.structs.asdict(answer), kept_since=now.blank.kept_since)
 
 
 class _Shared:

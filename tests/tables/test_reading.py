@@ -52,10 +52,39 @@ def test_top_gives_the_greatest_first_and_ties_by_key(shards, data, top):
 
     by_key = sorted((rank(k), rank(x)) for k, x in log)
     by_score = sorted(by_key, key=lambda pair: pair[1], reverse=True)
-    for sort, expected in (None, by_score), ("count()", by_key), ("k", by_key[::-1]):
+    least_first = sorted(by_key, key=lambda pair: pair[1])
+    for sort, ascending, expected in (
+        (None, False, by_score),
+        ("count()", False, by_key),
+        ("k", False, by_key[::-1]),
+        (None, True, least_first),
+        ("count()", True, by_key),
+    ):
         with patch.multiple(ranking, _FIRST_STRIDE=1, _LONGEST_STRIDE=3):
-            answer = engine.read("t", Query(top=top, sort=sort))
+            answer = engine.read("t", Query(top=top, sort=sort, ascending=ascending))
         assert [(rank(row["k"]), rank(row["x"])) for row in answer] == expected[:top]
+
+
+@settings(max_examples=60)
+@given(data=st.data(), limit=st.integers(1, 4))
+def test_search_finds_the_keys_that_hold_a_text_in_any_case(shards, data, limit):
+    texts = st.text("aAéÉ1.[n", max_size=3)
+    keys = st.tuples(*[texts | st.sampled_from([None, True, 1, 11, 1.5, 2**70 + 1])] * 2)
+    engine, known = engine_of(topic_of("count()", ["a", "b"]), [], shards), {}
+    for search in data.draw(st.lists(st.sampled_from(["a", "É", "1", ".", "[", "N"]), max_size=4)):
+        more = data.draw(st.lists(keys, max_size=15))
+        append(engine, [{"a": a, "b": b} for a, b in more])
+        known |= {
+            ranks(key): [k if isinstance(k, str) else json.dumps(k) for k in key] for key in more
+        }
+        found = sorted(k for k in known if any(search.lower() in t.lower() for t in known[k]))
+
+        pages = [engine.read("t", Query(search=search, limit=limit))]
+        while pages[-1].next:
+            pages.append(engine.read("t", Query(search=search, limit=limit, after=pages[-1].next)))
+        assert [ranks([row["a"], row["b"]]) for page in pages for row in page] == found
+        best = engine.read("t", Query(search=search, top=limit, sort="a", ascending=True))
+        assert [ranks([row["a"], row["b"]]) for row in best] == found[:limit]
 
 
 def test_a_few_ties_among_many_rows_go_by_key(shards):
