@@ -44,7 +44,7 @@ class Joining:
         if self._settings.emit_every is not None:
             for table in job.tables.values():
                 shards = len(job.shards_of(table))
-                await self._ensure(self._names.results(table.name), shards, _RESULTS)
+                await self._ensure_results(self._names.results(table.name), shards)
         return job
 
     async def _check_input(self) -> None:
@@ -105,7 +105,19 @@ class Joining:
         replicas = self._settings.replication_factor
         found = await admin.ensure_topic(self._cluster, topic, partitions, replicas, configs)
         if found < partitions:
-            raise StreamaggError(f"topic {topic!r} needs {partitions} partitions, and has {found}")
+            raise StreamaggError(
+                f"topic {topic!r} needs {partitions} partitions, and has {found}. Add the rest"
+            )
+
+    async def _ensure_results(self, topic: str, partitions: int) -> None:
+        await self._ensure(topic, partitions, _RESULTS)
+        if "compact" not in (await admin.topic_config(self._cluster, topic))["cleanup.policy"]:
+            log.warning(
+                "topic %r is not compacted, so retention will delete rows that stop changing. A "
+                "reader that started before the job may have created it. Set its "
+                "cleanup.policy=compact",
+                topic,
+            )
 
     async def _ensure_own(
         self, topic: str, partitions: int, required: Mapping[str, str], segment_bytes: int
