@@ -6,13 +6,16 @@ reading once aiokafka has connected and authenticated. It rests on aiokafka's pr
 
 import asyncio
 import socket
+import sys
 import time
 from typing import Any
 
 import numpy as np
 
 _LONGEST_STRING = 2**15 - 1
-_FEW_BYTES, _AT_ONCE = 1 << 16, 2 << 20
+_FEW_BYTES = 1 << 16
+# Linux wakes a reader when the socket can hold no more. Other systems may wait for ever.
+_AT_ONCE = 2 << 20 if sys.platform == "linux" else 1
 
 
 def read_in_place(connection: Any) -> None:
