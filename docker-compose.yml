@@ -1,6 +1,8 @@
 # Kafka at localhost:9092, and two workers of the word count at localhost:6066 and 6067.
+# The workers listen beyond their own loopback, so they need a token, and so do their clients.
 #
-#   docker compose up --build
+#   export STREAMAGG_TOKEN=$(openssl rand -hex 32)
+#   docker compose up --build --wait
 #   streamagg produce words topics/words.txt --partitions 4
 #   streamagg query words --fresh --top 5
 
@@ -11,6 +13,16 @@ x-worker: &worker
   volumes: ["./topics:/jobs:ro"]
   environment:
     STREAMAGG_BROKER: kafka:19092
+    STREAMAGG_TOKEN: ${STREAMAGG_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
+  healthcheck:
+    test:
+      - CMD
+      - python
+      - -c
+      - import urllib.request; urllib.request.urlopen("http://127.0.0.1:6066/healthz", timeout=3)
+    interval: 10s
+    timeout: 5s
+    start_period: 30s
 
 services:
   kafka:
