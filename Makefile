@@ -18,6 +18,7 @@ lint: .venv/installed .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 broker:
 	$(PYTHON) tests/broker.py $(PORT)
