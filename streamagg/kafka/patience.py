@@ -40,13 +40,17 @@ async def patiently(attempt: Callable[[], Awaitable[_Result]]) -> _Result:
             await back_off(error)
 
 
-async def within(seconds: float, attempt: Callable[[], Awaitable[_Result]]) -> _Result:
+async def within(
+    seconds: float,
+    attempt: Callable[[], Awaitable[_Result]],
+    passing: type[UnavailableError] = UnavailableError,
+) -> _Result:
     """Try again, quietly, until so many seconds have passed."""
     deadline = time.monotonic() + seconds
     while True:
         try:
             return await attempt()
-        except UnavailableError:
+        except passing:
             if time.monotonic() >= deadline:
                 raise
         await asyncio.sleep(0.05)

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, TypedDict, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -14,6 +15,7 @@ from streamagg.engine.answer import Answer, Changes, Snapshots
 from streamagg.engine.position import Position
 from streamagg.engine.summary import Summary
 from streamagg.errors import UnavailableError, UsageError
+from streamagg.kafka.patience import within
 from streamagg.tables.query import PAGE_ROWS
 from streamagg.web import events, wire
 from streamagg.web.access import credentials, token_of
@@ -21,6 +23,7 @@ from streamagg.web.access import credentials, token_of
 _Body = TypeVar("_Body")
 _BRIEF = 10  # seconds that a listing waits, which outlasts a failover
 _TIME_TO_READ = 60  # seconds beyond the wait
+_TIME_TO_START = 5
 _RECONNECT_EVERY = 0.5
 
 
@@ -59,8 +62,11 @@ class Connection:
         self._session: aiohttp.ClientSession | None = None
 
     async def page(self, table: str, key: Sequence[str], options: Options) -> Answer:
-        path = f"/tables/{quote(table, safe='')}"
-        return await self._get(path, Answer, _parameters(key, options), _wait(options))
+        """One that is to wait for a position also waits a little for a worker that is starting."""
+        path, wait = f"/tables/{quote(table, safe='')}", _wait(options)
+        waits = options.get("fresh") or options.get("at_least")
+        get = partial(self._get, path, Answer, _parameters(key, options), wait)
+        return await within(min(wait, _TIME_TO_START) if waits else 0, get, wire.AbsentError)
 
     async def pages(
         self, table: str, key: Sequence[str], options: Options

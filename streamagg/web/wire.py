@@ -24,6 +24,10 @@ class BehindError(UnavailableError, TimeoutError):
         self.position = position
 
 
+class AbsentError(UnavailableError):
+    """Nothing listens at a worker's URL."""
+
+
 # The most particular first.
 _STATUSES: dict[type[StreamaggError], int] = {
     UnknownTableError: 404,
@@ -92,7 +96,7 @@ async def request(
             f"cannot reach a worker at {base}; it did not answer in time"
         ) from None
     except aiohttp.ClientError:
-        raise UnavailableError(f"cannot reach a worker at {base}; is one running there?") from None
+        raise AbsentError(f"cannot reach a worker at {base}; is one running there?") from None
 
 
 async def call(
