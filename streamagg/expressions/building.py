@@ -165,7 +165,8 @@ class Builder:
             return _among(a, [b]) if isinstance(b, Constant) else _among(b, [a])
         word, test = _ORDERS.get(type(sign), ("==", operator.eq))
         function = partial(comparing.compare, test)
-        return _infix(word, _compared(a, b), function, "{} and {} cannot be compared")
+        text, failure = f"({_spelt(a)} {word} {_spelt(b)})", "{} and {} cannot be compared"
+        return comparing.Comparison(text, _compared(a, b), function, failure)
 
     def _membership(self, member: Expression, node: ast.expr) -> Expression:
         if isinstance(node, ast.Tuple | ast.List | ast.Set):
@@ -248,4 +249,4 @@ def _among(value: Expression, choices: list[Expression]) -> Operation:
         raise UsageError("a list holds only constants; put text in quotes")
     listed = ", ".join(map(str, choices))
     text = f"== {listed}" if len(choices) == 1 else f"in [{listed}]"
-    return Operation(f"({_spelt(value)} {text})", operands, comparing.Among(constants))
+    return comparing.Comparison(f"({_spelt(value)} {text})", operands, comparing.Among(constants))

@@ -2,6 +2,10 @@
 
 CSV has only text, so text that meets a number or a boolean stands for the one that it spells.
 Two texts are equal only if they are the same, but are ordered as numbers if both spell one.
+
+Only the batch knows its decimal mark, so values come with the numbers that it reads them as. Text
+that is spelt like a number and that it cannot read, such as 1,5 with no mark, is *unclear*. It
+gives BAD wherever a number would have been taken as one.
 """
 
 import operator
@@ -13,14 +17,41 @@ from numpy.typing import NDArray
 
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
+from streamagg.columns.batch import Batch
 from streamagg.columns.column import BAD, BIG, FLOAT, INT, NULL, TEXT, TRUE, Column
 from streamagg.columns.needs import Need, meet
+from streamagg.expressions.operation import Operation
 
 
-def compare(test: Callable[[Any, Any], Any], a: Column, b: Column) -> Column:
+class Comparison(Operation):
+    """Its function gets each operand, and then each operand as numbers."""
+
+    def arguments(self, batch: Batch) -> list[Column]:
+        values = super().arguments(batch)
+        pairs = zip(self.operands, values, strict=True)
+        return values + [
+            batch.column(each, Need.NUMBER) if TEXT in column.kinds else column
+            for (each, _), column in pairs
+        ]
+
+    def explain(self, batch: Batch) -> list[str]:
+        causes, columns = super().explain(batch), self.arguments(batch)
+        for number, (each, _) in enumerate(self.operands):
+            values, numbers = columns[number], columns[len(self.operands) + number]
+            rows = np.flatnonzero(_unclear(values, numbers, np.ones(len(batch), bool)))
+            for place, cause in batch.take(rows).faults(each, Need.NUMBER).items():
+                causes[rows[place]] = cause
+        return causes
+
+
+def compare(
+    test: Callable[[Any, Any], Any], a: Column, b: Column, a_numbers: Column, b_numbers: Column
+) -> Column:
     """Values of unlike kinds are unequal, and have no order."""
-    texts, x, y = (a.kinds == TEXT) & (b.kinds == TEXT), _meaning(a), _meaning(b)
-    numbers = _is_number(x) & _is_number(y) & ~(texts & (test is operator.eq))
+    x, y = _meaning(a, a_numbers), _meaning(b, b_numbers)
+    texts = (a.kinds == TEXT) & (b.kinds == TEXT)
+    numeric = ~(texts & (test is operator.eq))
+    numbers = _is_number(x) & _is_number(y) & numeric
     truths = (x.kinds <= TRUE) & (y.kinds <= TRUE) & ~texts
     texts &= ~numbers
     passed = truths & test(x.kinds, y.kinds)
@@ -33,7 +64,21 @@ def compare(test: Callable[[Any, Any], Any], a: Column, b: Column) -> Column:
     result = Column.of_truths(passed)
     if test is not operator.eq:
         result.kinds[~(numbers | truths | texts)] = BAD
+    if (rest := numeric & ~numbers).any():
+        right = _unclear(b, b_numbers, rest)
+        left = _unclear(a, a_numbers, rest & (right | _is_number(y)))
+        result.kinds[left | right & _is_number(x)] = BAD
     return result
+
+
+def _unclear(values: Column, numbers: Column, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which of these rows are."""
+    unread: NDArray[np.bool_] = rows & (values.kinds == TEXT) & (numbers.kinds == BAD)
+    if unread.any():
+        from streamagg.expressions.texts import resemble_numbers
+
+        unread[unread.copy()] = resemble_numbers(values.take(unread))
+    return unread
 
 
 def _compare_numbers(test: Callable[[Any, Any], Any], a: Column, b: Column) -> NDArray[np.bool_]:
@@ -48,11 +93,10 @@ def _is_number(values: Column) -> NDArray[np.bool_]:
     return np.isin(values.kinds, [INT, FLOAT, BIG], kind="table")
 
 
-def _meaning(values: Column) -> Column:
+def _meaning(values: Column, numbers: Column) -> Column:
     """Each text as the number or boolean that it spells, or else BAD."""
     if TEXT not in values.kinds:
         return values
-    numbers = meet(Need.NUMBER, values)
     kinds = np.where(numbers.kinds == BAD, meet(Need.TRUTH, values).kinds, numbers.kinds)
     return Column(kinds, numbers.cells, numbers.heap)
 
@@ -64,21 +108,25 @@ class Among:
         self._given, values = constants, Column.of(constants)
         self._constants, self._meant = KeyIndex(), KeyIndex()
         self._constants.add(_encoded(values))
-        self._meant.add(_encoded(_meaning(values)))
+        self._meant.add(_encoded(_meaning(values, meet(Need.NUMBER, values))))
         self._only_texts = bool((values.kinds == TEXT).all())
+        self._any_number = bool(_is_number(values).any())
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For Spark, which sends a job to its executors."""
         return Among, (self._given,)
 
-    def __call__(self, values: Column) -> Column:
+    def __call__(self, values: Column, numbers: Column) -> Column:
         keys, texts = _encoded(values), values.kinds == TEXT
         found = self._constants.find(keys) >= 0
         if not texts.all():
             found |= ~texts & (self._meant.find(keys) >= 0)
         if not self._only_texts and texts.any():
-            found |= self._constants.find(_encoded(_meaning(values))) >= 0
-        return Column.of_truths(found)
+            found |= self._constants.find(_encoded(_meaning(values, numbers))) >= 0
+        result = Column.of_truths(found)
+        if self._any_number:
+            result.kinds[_unclear(values, numbers, ~found)] = BAD
+        return result
 
 
 def _encoded(values: Column) -> Column:

@@ -33,12 +33,17 @@ class Operation(Computed):
         super().__init__(text, operands)
         self._function, self._failure, self._strict = function, failure, strict
 
+    def arguments(self, batch: Batch) -> list[Column]:
+        """The function's: the operands first."""
+        return [batch.column(*operand) for operand in self.operands]
+
     def compute(self, batch: Batch) -> Column:
-        columns = [batch.column(*operand) for operand in self.operands]
+        columns = self.arguments(batch)
         if not self._strict:
             return self._function(*columns)
-        bad = np.logical_or.reduce([column.kinds == BAD for column in columns])
-        absent = np.logical_or.reduce([bad, *(column.kinds == NULL for column in columns)])
+        operands = columns[: len(self.operands)]
+        bad = np.logical_or.reduce([column.kinds == BAD for column in operands])
+        absent = np.logical_or.reduce([bad, *(column.kinds == NULL for column in operands)])
         if not absent.any():
             return self._function(*columns)
         rows = np.flatnonzero(~absent)

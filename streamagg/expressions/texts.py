@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from streamagg.columns.arrow import from_arrow, to_arrow
 from streamagg.columns.column import BAD, JSON, TEXT, Column
+from streamagg.columns.numerals import NUMBER
 from streamagg.expressions.comparing import contains
 
 _KERNELS = {
@@ -28,6 +29,11 @@ def _arrow(texts: Column) -> pa.Array:
 
 def compare_texts(test: Callable[[Any, Any], Any], a: Column, b: Column) -> NDArray[np.bool_]:
     return np.asarray(_KERNELS[test](_arrow(a), _arrow(b)))
+
+
+def resemble_numbers(texts: Column) -> NDArray[np.bool_]:
+    """Under either decimal mark."""
+    return np.asarray(pc.match_substring_regex(_arrow(texts), "|".join(NUMBER.values())))
 
 
 def lower(texts: Column) -> Column:

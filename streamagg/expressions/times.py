@@ -2,7 +2,9 @@
 
 import contextlib
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ from streamagg.columns.batch import Batch, Computed, Expression, brief
 from streamagg.columns.column import BAD, INT, NULL, TEXT, Column
 from streamagg.columns.fields import TIMESTAMP
 from streamagg.columns.needs import Need, meet
+from streamagg.columns.numerals import NUMBER
 from streamagg.errors import UsageError
 from streamagg.expressions import _iso
 from streamagg.expressions.zones import DAY, EPOCH, MICROSECOND, SECOND, Zone
@@ -25,6 +28,7 @@ EARLIEST, LATEST = (
 LONGEST_SPAN = 36_600 * DAY
 _UNITS = {"d": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 1000}
 _MILLISECONDS_FROM = 1e11
+_LOST_PLUS = re.compile(r"(\d:\d\d(?:[.,]\d+)?|T\d{4,6}) (\d\d(?::?\d\d)?)$")
 _SAMPLE = datetime(2001, 11, 23, 17, tzinfo=UTC)
 
 
@@ -47,21 +51,28 @@ def spell_span(length: int) -> str:
 
 
 def parse_time(text: str, zone: Zone, what: str) -> int:
-    times = read_times(Column.of([text]), zone)
+    """A + that is not escaped in a URL arrives as a space, which no time has in that place."""
+    times = read_times(Column.of([_LOST_PLUS.sub(r"\1+\2", text)]), zone)
     if times.kinds[0] != INT:
         raise UsageError(f"{what} is a time, such as 2026-03-29T12:00:00Z, not {text!r}")
     return int(times.cells[0])
 
 
-def read_times(values: Column, zone: Zone, format: str | None = None) -> Column:
+def read_times(
+    values: Column,
+    zone: Zone,
+    format: str | None = None,
+    as_numbers: Callable[[], Column] | None = None,  # for a batch that has a decimal mark
+) -> Column:
     """Null stays null, and any other value that is no time is BAD."""
     if format in (None, "epoch"):
         times, local = _iso.read(values)
-        if INT not in times.kinds:
-            times = _from_epoch(values, surely=bool(format))
-        elif NULL in times.kinds:
-            rest = np.flatnonzero(times.kinds == NULL)
-            times = times.replace(rest, _from_epoch(values.take(rest), surely=bool(format)))
+        if (unread := times.kinds != INT).any():
+            numbers = as_numbers() if as_numbers else meet(Need.NUMBER, values)
+            epoch = _from_epoch(values, numbers, surely=bool(format))
+            times = (
+                epoch if unread.all() else times.replace(np.flatnonzero(unread), epoch.take(unread))
+            )
     else:
         times, local = _from_format(values, str(format))
     fit = (times.kinds == INT) & (times.cells >= EARLIEST) & (times.cells < LATEST)
@@ -71,8 +82,7 @@ def read_times(values: Column, zone: Zone, format: str | None = None) -> Column:
     return times
 
 
-def _from_epoch(values: Column, *, surely: bool) -> Column:
-    numbers = meet(Need.NUMBER, values)
+def _from_epoch(values: Column, numbers: Column, *, surely: bool) -> Column:
     floats = numbers.to_floats()
     present = np.abs(floats) < 2**50
     if not surely and TEXT in values.kinds:
@@ -134,7 +144,8 @@ class EventTime(Computed):
     def _read(self, batch: Batch) -> Column:
         values = batch.column(self.source, Need.VALUE)
         if self.source != TIMESTAMP:
-            return read_times(values, self._zone, self.format)
+            as_numbers = partial(batch.column, self.source, Need.NUMBER)
+            return read_times(values, self._zone, self.format, as_numbers)
         times = batch.times
         return Column.of_numbers(times.cells, (times.kinds == INT) & (times.cells < LATEST))
 
@@ -167,6 +178,11 @@ class EventTime(Computed):
             )
         if isinstance(value, str) and re.fullmatch(r"\d{8}|\d{12}|\d{14}", value.strip()):
             return f"{found}, a date or an epoch time; say which with --time-format %Y%m%d or epoch"
+        if re.fullmatch(r"\d{16}|\d{19}", digits := str(value).strip()):
+            unit = 10 ** (len(digits) - 13)
+            return f"{found}, finer than epoch milliseconds; give --time '{self.source} // {unit}'"
+        if any(re.match(spelling, digits) for spelling in NUMBER.values()) and "," in digits:
+            return f"{found}, not a finite number"
         return (
             f"{found}, not ISO 8601, or epoch seconds or milliseconds, in the years 1000 to 8999; "
             "give another spelling with --time-format"

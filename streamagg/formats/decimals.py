@@ -9,18 +9,12 @@ import numpy as np
 from streamagg.columns.arrays import Ints
 from streamagg.columns.column import BAD, FLOAT, TEXT, Column
 from streamagg.columns.needs import Need, meet
+from streamagg.columns.numerals import NUMBER, THOUSANDS
 from streamagg.errors import UsageError
 
 ADVICE = "Say which sign starts the decimals: --decimal , for 1.234,5 or --decimal . for 1,234.5"
 
-_GAPS = " '\u00a0\u202f\u2019"  # which may part thousands, with either mark
-_THOUSANDS = {",": f"[.{_GAPS}]", ".": f"[,{_GAPS}]"}
-_NUMBER = {  # in the syntax that Python and Arrow share
-    mark: rf"^[ \t]*[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+)(?:[{mark}][0-9]*)?"
-    rf"|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?[ \t]*$"
-    for mark, gap in _THOUSANDS.items()
-}
-_WITH_COMMA, _WITH_POINT = (re.compile(_NUMBER[mark]).match for mark in ",.")
+_WITH_COMMA, _WITH_POINT = (re.compile(NUMBER[mark]).match for mark in ",.")
 _POINT_OR_THOUSANDS = re.compile(r"[ \t]*[-+]?[1-9]\d{0,2}\.\d{3}[ \t]*").fullmatch
 _CODE = re.compile(r"0\d+").fullmatch
 _NO_VALUE = re.compile(r"\W*(n\W?a|nan|null|none)?\W*", re.IGNORECASE).fullmatch
@@ -35,7 +29,7 @@ class Survey(NamedTuple):
 
 
 def check_mark(mark: str | None) -> str | None:
-    if mark not in (None, *_NUMBER):
+    if mark not in (None, *NUMBER):
         raise UsageError(f"the decimal mark is ',' or '.', not {mark!r}")
     return mark
 
@@ -72,8 +66,8 @@ def respell(column: Column, mark: str) -> tuple[Column, Ints]:
     if TEXT not in column.kinds:
         return column, np.zeros(0, np.int64)
     texts = to_arrow(column)
-    fitting = pc.match_substring_regex(texts, _NUMBER[mark])
-    plain = pc.replace_substring(pc.replace_substring_regex(texts, _THOUSANDS[mark], ""), mark, ".")
+    fitting = pc.match_substring_regex(texts, NUMBER[mark])
+    plain = pc.replace_substring(pc.replace_substring_regex(texts, THOUSANDS[mark], ""), mark, ".")
     others = np.flatnonzero(~fitting.fill_null(True).to_numpy(zero_copy_only=False))
     return from_arrow(pc.if_else(fitting, plain, texts)), others
 

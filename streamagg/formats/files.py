@@ -192,12 +192,12 @@ class FileReader:
 
         everything = self.fields is None or RECORD in self.fields
         wanted = None if everything else {each.path[0] for each in self.fields or ()}
-        format = Json() if wanted is None else Narrowed(wanted)
         with contextlib.ExitStack() as stack:
             if isinstance(stream, gzip.GzipFile) or not stream.seekable():  # its index comes last
                 copy = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(stream, copy)
                 stream = copy
+            format = Json() if wanted is None else Narrowed(wanted, parquet.names_in(stream))
             yield from _numbered(name, format, parquet.read(stream, wanted))
 
     def _csv_blocks(self, name: str, pieces: Iterator[bytes]) -> Iterator[Block]:

@@ -26,8 +26,8 @@ class Json(Format):
 class Narrowed(Json):
     """Objects that were made with only some of their members. Another must not pass for null."""
 
-    def __init__(self, names: Collection[object]) -> None:
-        self._names = names
+    def __init__(self, names: Collection[object], available: Sequence[str]) -> None:
+        self._names, self.available = names, available
 
     def parse(self, values: Column, fields: Sequence[Field]) -> tuple[list[Column], Bytes]:
         for field in fields:

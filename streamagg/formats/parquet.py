@@ -1,5 +1,6 @@
 """The rows of a Parquet file, as JSON objects: what `produce` sends is what `replay` reads."""
 
+import contextlib
 import itertools
 import uuid
 from collections.abc import Collection, Iterator
@@ -21,9 +22,22 @@ _BATCH_BYTES, _BATCH_ROWS = 4 << 20, 32_768
 _IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise StreamaggError(f"it cannot be read as Parquet: {str(error).strip()}") from None
+
+
+def names_in(stream: IO[bytes]) -> list[str]:
+    with _explained():
+        return list(pq.read_schema(stream).names)
+
+
 def read(stream: IO[bytes], wanted: Collection[object] | None) -> Iterator[Column]:
     """With only the `wanted` columns, or all."""
-    try:
+    with _explained():
         file = pq.ParquetFile(
             stream,
             buffer_size=1 << 20,
@@ -44,8 +58,6 @@ def read(stream: IO[bytes], wanted: Collection[object] | None) -> Iterator[Colum
                 columns = {name: _column(batch[name], name in instants) for name in names}
                 rows = json_objects(columns, len(batch))
                 yield Column(np.full(len(rows), BYTES, np.uint8), rows.cells, rows.heap).compact()
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise StreamaggError(f"it cannot be read as Parquet: {str(error).strip()}") from None
 
 
 def _rows_at_once(file: pq.ParquetFile) -> int:

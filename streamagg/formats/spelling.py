@@ -6,6 +6,7 @@ from typing import Any
 
 from streamagg.columns.fields import METADATA, RECORD, Field
 from streamagg.formats.format import Format
+from streamagg.formats.json import Json, Narrowed
 from streamagg.formats.records import Records
 
 _SAMPLE = 50  # records
@@ -14,8 +15,12 @@ _DEEPEST = 8
 
 def doubt(name: str, format: Format, records: Records) -> str:
     """What to ask about a field that these records lack."""
+    fields = set(METADATA)
+    if isinstance(format, Narrowed):
+        fields.update(Field((each,)) for each in format.available)
+        format = Json()
     batch, _ = format.read(records.take(slice(_SAMPLE)), 0, [RECORD])
-    fields = {*METADATA, *(f for record in batch.records() for f in _fields(record, ()))}
+    fields.update(field for record in batch.records() for field in _fields(record, ()))
     if name in map(str, fields):
         return "it is only ever null"
     known = {_plain(str(field.path[-1])): field for field in sorted(fields, key=str)}

@@ -49,6 +49,13 @@ _BUILTINS: list[type[Builtin[Any]]] = [
     Forest,
 ]
 _AGGREGATORS = {builtin.name: builtin for builtin in _BUILTINS}
+_SPELT_HERE = {  # where the nearest name would mislead, or there is none
+    "avg": "mean(f)",
+    "median": "quantile(f, 0.5)",
+    "percentile": "quantile(f, q), with a q from 0 to 1",
+    **{f"p{n}": f"quantile(f, {n / 100})" for n in (50, 90, 95, 99)},
+    "count_distinct": "distinct(f)",
+}
 SPLITTERS: dict[str, Callable[[Column], tuple[Column, Ints]]] = {
     "tokens": _tokens.tokens,
     "words": _tokens.words,
@@ -106,6 +113,10 @@ def parse_aggregator(text: str) -> Builtin[Any]:
         name, arguments = builder.call()
         if not name:
             raise UsageError("it is not an aggregate such as count() or sum(price * quantity)")
+        if name in FUNCTIONS:
+            raise UsageError(f"{name} works on a record's value, so it goes inside an aggregate")
+        if name in _SPELT_HERE:
+            raise UsageError(f"there is no aggregate {name!r}; write {_SPELT_HERE[name]}")
         if name not in _AGGREGATORS:
             raise UsageError(unknown("aggregate", name, _AGGREGATORS))
         builtin = _AGGREGATORS[name]

@@ -33,6 +33,12 @@ class Mapped(Batch):
             )
         return self._rows.column(field)
 
+    def _convert(self, field: Expression, need: Need) -> Column:
+        """Rows that were taken from the batch keep its decimal mark."""
+        if isinstance(field, Field) and not isinstance(self._rows, PlainBatch):
+            return self._rows.column(field, need)
+        return super()._convert(field, need)
+
     @property
     def partitions(self) -> Ints:
         return np.full(len(self), self._partition)
