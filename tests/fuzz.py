@@ -19,11 +19,14 @@ import fastavro
 import numpy as np
 from aiokafka.record.util import calc_crc32c
 
-from streamagg import Batch, StreamaggError
+from streamagg import Batch, StreamaggError, Window
 from streamagg.columns import _keys
 from streamagg.columns._json_rows import json_arrays
 from streamagg.columns.column import BAD, Column
 from streamagg.columns.needs import Need, meet
+from streamagg.expressions import _iso
+from streamagg.expressions.times import read_times
+from streamagg.expressions.zones import Zone
 from streamagg.formats import _csv, _json, _json_array, avro_file
 from streamagg.kafka.batches import Fetched
 from streamagg.kafka.sending import Messages
@@ -46,8 +49,17 @@ AGGREGATES = [
     "hull(x, y)",
     "diameter(x, y)",
     "msf(k, x, y)",
+    "stddev(y)",
+    "quantile(y, 0.5)",
+    "distinct(k)",
+    "approx_distinct(k)",
+    "frequent(k, 2)",
+    "last(a)",
 ]
 TABLES = [Table("t", aggregate, by) for aggregate in AGGREGATES for by in ([], ["k", "x"])]
+ZONE = Zone("America/Havana")
+WINDOW = Window("2s", every="1s", zone="Europe/Berlin", grace="0s", keep="1m")
+TABLES += [Table("t", "sum(y)", by, time="y", window=WINDOW) for by in ([], ["k", "x"])]
 SPLINTERS = [
     *(bytes([byte]) for byte in b'"\\{}[]:,;-+.eE09 \t\r\n\0\x7f\x80\xc3\xed\xf0\xff'),
     *(
@@ -140,9 +152,21 @@ def text_reader(data):
         _tokens.words(text)[0].to_list()
 
 
+def time_reader(data):
+    text = meet(Need.TEXT, alone(data))
+    _iso.read(text)[0].to_list()
+    read_times(text, ZONE)
+
+
 def key_reader(data):
     with contextlib.suppress(ValueError):
         for column in _keys.decode(alone(data), 2):
+            column.to_list()
+
+
+def pane_reader(data):
+    with contextlib.suppress(ValueError):
+        for column in _keys.decode(_keys.unprefixed(alone(data))[1], 1):
             column.to_list()
 
 
@@ -189,6 +213,12 @@ def targets():
     yield csv_reader, [b'a,"b ""c""\r\n",d\n1,,\xc3\xa9\r', b' "x",1.5,""']
     yield text_reader, ["İstanbul ΟΔΟΣ  Ⱥ\u2003ǅ e\u0301".encode(), b" -12345678901234567890.5e-3"]
     yield key_reader, _keys.encode([scalars, scalars], len(scalars)).to_list()
+    panes = np.arange(len(scalars)) - 3
+    yield pane_reader, _keys.prefixed(panes, _keys.encode([scalars], len(scalars))).to_list()
+    yield (
+        time_reader,
+        [b"2024-02-29T23:59:60.1234567+05:30", b" 8999/1/2 3:04 GMT", b"20261101T0030"],
+    )
     yield batch_reader, [messages.encode()]
     for table in TABLES:
         state = folded(table)

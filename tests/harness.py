@@ -192,8 +192,9 @@ class Kafka:
         return messages
 
     def results(self, topic):
-        """The last value of each key."""
-        return {tuple(json.loads(m.key())): json.loads(m.value()) for m in self.read(topic)}
+        """The last value of each key, unless it is a tombstone."""
+        values = {tuple(json.loads(m.key())): m.value() for m in self.read(topic)}
+        return {key: json.loads(value) for key, value in values.items() if value is not None}
 
     def last_headers(self, topic):
         consumer, (_, end) = self._consumer(**{"fetch.wait.max.ms": 20}), self.spans(topic)[0]

@@ -61,21 +61,21 @@ class Keyed:
 
 def outcomes(data, way, inputs):
     """For each key of a random log: its result, and its inputs by partition and offset."""
-    log = data.draw(st.lists(st.tuples(way.keys, inputs), max_size=25), "log")
+    log = data.draw(st.lists(st.tuples(way.keys, inputs), max_size=25), label="log")
     places = st.lists(st.integers(0, len(log)), max_size=2)
     states = [way.zero()]
-    for partition, rows in enumerate(cut(log, data.draw(places, "partitions"))):
+    for partition, rows in enumerate(cut(log, data.draw(places, label="partitions"))):
         offset = 0
-        for piece in cut(rows, data.draw(places, "batches")):
-            if data.draw(st.booleans(), "new state"):
+        for piece in cut(rows, data.draw(places, label="batches")):
+            if data.draw(st.booleans(), label="new state"):
                 states.append(way.zero())
             records = [{"key": key, "x": value} for key, value in piece]
             states[-1] = way.seq(states[-1], Batch.of(records, partition=partition, offset=offset))
             offset += len(piece)
     while len(states) > 1:
-        a, b = (states.pop(data.draw(st.integers(0, len(states) - 1), "merge")) for _ in "ab")
+        a, b = (states.pop(data.draw(st.integers(0, len(states) - 1), label="merge")) for _ in "ab")
         way.results(a)  # reading must not disturb a state
-        states.append(way.comb(a, b, data.draw(st.booleans(), "store")))
+        states.append(way.comb(a, b, data.draw(st.booleans(), label="store")))
     results = way.results(states[0])
     assert results.keys() - {"all"} == {key for key, _ in log} - {"all"}
     return [

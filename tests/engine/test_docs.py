@@ -1,13 +1,13 @@
-"""The manual's `python` examples run. Those marked `py` need a live worker."""
+"""The manual's `python` and `console` examples run. Those marked `py` need a live worker."""
 
+import itertools
 import re
 import subprocess
 import sys
 
 import pytest
-from manual import ROOT, blocks, write_examples
+from manual import PAGES, ROOT, Terminal, blocks, is_live, sessions, write_examples
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 CODE = {page: "\n".join(blocks(page, "python")) for page in PAGES}
 WITH_TESTS = [page for page in PAGES if "def test_" in CODE[page]]
 TUTORIAL, TESTING = ROOT / "docs/tutorial.md", ROOT / "docs/testing.md"
@@ -32,6 +32,14 @@ def test_the_examples_pass_under_pytest(page, tmp_path):
     assert f"\n{CODE[page].count('def test_')} passed" in report, report
     if page == TESTING:
         assert blocks(page, "text")[0] in report
+
+
+@pytest.mark.parametrize("page", [*filter(sessions, PAGES)], ids=lambda page: page.name)
+def test_the_commands_print_what_is_shown(page, tmp_path):
+    """The sessions that need a broker are run in tests/kafka."""
+    terminal = Terminal(tmp_path)
+    for session in itertools.filterfalse(is_live, sessions(page)):
+        terminal.check(session)
 
 
 def test_the_tutorials_suggested_mistake_is_caught(tmp_path):

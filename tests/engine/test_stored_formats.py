@@ -107,7 +107,7 @@ def assert_whole(combiner, version):
     assert (reading.position, reading.rejected) == ({0: 14}, 1)
     assert reading.rejects == [(0, 13, "x is 'no number', not a finite number")]
     report = unpack(chunks.parse(golden("report", version)).data, Report)
-    assert report == combiner.report() == Report(0, 1, {"all@1": {0: (14, 0xC0FFEE)}})
+    assert report == combiner.report() == Report(0, 1, {"all@1": {0: Frontier(14, 0xC0FFEE)}})
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from streamagg import Batch, UsageError
 from streamagg.columns.fields import parse_field
-from streamagg.expressions.times import EventTime, parse_span
+from streamagg.expressions.times import EventTime, parse_span, parse_time
 from streamagg.expressions.zones import Zone
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -65,9 +65,11 @@ def test_the_spellings_of_one_moment_in_one_batch():
             for value in [
                 "Jan 31, 2024", "2024-01-31 12:00 PM", "2024-01-31 12:00 CET", "2023-02-29",
                 "2024-13-01", "2024-00-10", "2024-01-31T24:00", "2024-01-31T", "2024-01", "",
-                "9999-12-31", "0001-01-01", 1706702400000000, 10**30, True, [1],
+                "9999-12-31", "0001-01-01", 10**30, True, [1],
             ]
         ),
+        (1706702400000000, "give --time 't // 1000'"),
+        ("1706702400000000000", "give --time 't // 1000000'"),
         (None, "it has no t"),
     ],
 )  # fmt: skip
@@ -95,6 +97,19 @@ def test_a_format_reads_other_spellings(format, value):
 def test_a_format_that_would_lose_the_date_is_refused(format):
     with pytest.raises(UsageError, match="a time format"):
         read([], format)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2024-01-31T13:00:00.0 01:00",
+        "2024-01-31 17:30 0530",
+        "20240131T1300 01",
+        "2024-01-31 12:00",
+    ],
+)
+def test_a_bound_may_have_lost_its_plus_in_a_url(text):
+    assert EPOCH + timedelta(microseconds=parse_time(text, Zone("UTC"), "since")) == NOON
 
 
 def test_spans_and_zones():

@@ -161,6 +161,52 @@ def test_a_point_that_is_not_in_doubt(run, saved, content):
     next(FileReader().read(file)).format.check_objects()
 
 
+PRICES = "k;price;limit\na;1.200;900\nb;0,5;0,25\nc;9,5;10\nd;3;3\n"
+
+
+@pytest.mark.parametrize(
+    ("where", "keys"),
+    [
+        ("price > 2", "acd"),
+        ("price > '2'", "acd"),
+        ("price * 2 > 4", "acd"),
+        ("price > limit", "ab"),
+        ("price == 1200", "a"),
+        ("price != 0.5", "acd"),
+        ("price in (0.5, 9.5, 1.2)", "bc"),
+        ("price == limit * 2", "b"),
+    ],
+)
+def test_a_filter_reads_numbers_by_the_mark_or_asks_for_it(run, saved, where, keys):
+    job = saved("a.csv", PRICES), "--by", "k", "--agg", "count()", "--where", where
+    assert [key for key, _ in run(*job, "--decimal", ",").rows] == [*keys]
+    done = run(*job, status=3)
+    assert [key for key, _ in done.rows] == ["d"] * ("d" in keys)
+    assert "a.csv:2: price is '1.200', not a finite number" in done.stderr
+    assert ("3 of 4" in done.stderr, "--decimal ," in done.stderr) == (True, True)
+
+
+def test_text_that_resembles_a_number_still_compares_with_text(run, saved):
+    job = saved("a.csv", PRICES), "--agg", "collect(k)", "--where"
+    assert run(*job, "price == '0,5' or price == limit").rows == [[["b", "d"]]]
+    assert run(*job, "price < k").rows == [[[*"abcd"]]]
+    assert "'9,5', not a finite" in run(*job, "price > '9,5'", "--decimal=,", status=3).stderr
+
+
+def test_aggregates_times_and_a_maps_rows_read_numbers_by_the_mark(run, saved):
+    file = saved("a.csv", "t;price;qty\n1700000000,5;1.200;2\n1.700.000.000;0,5;3\n")
+    job = file, "--time=t", "--window=500ms", "--agg", "sum(price * qty)"
+    rows = run(*job, "--decimal=,").rows
+    assert [(start[17:23], total) for start, _, total, _ in rows] == [
+        ("20.000", 1.5),
+        ("20.500", 2400),
+    ]
+    assert "--decimal ," in run(*job, status=3).stderr
+    topic = Topic("t")
+    topic.table("t", map=lambda batch: batch.take(slice(None)), select="n=sum(price)")
+    assert replay(topic, file, decimal=",")["t"].row == {"n": 1200.5}
+
+
 def test_keys_stay_text(run, saved, sent):
     keys = ["007", "1,5", "1.5", "192.168.100.200", "ann"]
     file = saved("a.csv", "k;n\n" + "".join(f"{key};0,5\n" for key in keys))

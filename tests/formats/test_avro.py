@@ -332,6 +332,23 @@ def test_container_files(run, saved, sent, codec, monkeypatch):
     assert run(file, "--agg", "collect(amount)").rows == [[list(range(300))]]
 
 
+@pytest.mark.parametrize(
+    ("name", "in_a_second", "day"),
+    [
+        ("timestamp-millis", 10**3, "02"),
+        ("timestamp-nanos", 10**9, "02"),
+        ("local-timestamp-micros", 10**6, "01"),
+    ],
+)
+def test_a_timestamp_is_an_event_time(run, saved, name, in_a_second, day):
+    seconds = int(datetime(2024, 3, 1, 23, 30, tzinfo=UTC).timestamp())
+    fastavro.writer(
+        out := io.BytesIO(), record(t=logical("long", name)), [{"t": seconds * in_a_second}]
+    )
+    job = "--time=t", "--window=1d", "--zone=Europe/Berlin", "--agg=count()"
+    assert run(saved("a.avro", out.getvalue()), *job).rows[0][0] == f"2024-03-{day}T00:00:00+01:00"
+
+
 def test_a_zstandard_container(run):
     import cramjam
 

@@ -108,7 +108,20 @@ def test_only_wanted_columns_are_read(written, run):
     with pytest.raises(StreamaggError, match="not among the job's fields"):
         block.format.read(block.records, 0, [parse_field("order")])
     assert run(file, "--agg", "count()").rows == [[4]]
-    assert "no record has the field 'usr'" in run(file, "--agg", "count(usr)").stderr
+    assert "'usr'; did you mean 'user'?" in run(file, "--agg", "count(usr)").stderr
+    assert "did you mean 'order.amount'?" in run(file, "--agg", "count(order.amont)").stderr
+
+
+@pytest.mark.parametrize(
+    ("type", "day"),
+    [(pa.timestamp("ns", "Asia/Tokyo"), "02"), (pa.timestamp("ms"), "01"), (pa.date32(), "01")],
+)
+def test_a_filter_and_a_time_get_their_columns(written, run, type, day):
+    """A time with no zone is Berlin's, and the instant is after midnight there."""
+    times = pa.array([datetime(2024, 3, 1, 23, 30, 0, 5000)] * 4).cast(type, safe=False)
+    job = "--time=t", "--window=1d", "--zone=Europe/Berlin", "--where", "user == 'ann'"
+    ((start, _, total, _),) = run(written({**ORDERS, "t": times}), *job, "--agg=sum('a.b')").rows
+    assert (start, total) == (f"2024-03-{day}T00:00:00+01:00", 5)
 
 
 def test_a_map_may_read_any_column(written, saved, run):

@@ -42,6 +42,8 @@ def test_each_record_counts_once_through_a_registrys_failures(kafka, topic, tmp_
         (dump := tmp_path / "t.dump").write_text(kafka.run("dump", topic).stdout)
         replayed = kafka.run("replay", dump, *JOB, *avro, "--output=jsonl", status=3).stdout
         assert [*map(json.loads, replayed.splitlines())] == table.rows
+        trial = "replay", "--topic", topic, "--broker", kafka.address, *JOB, *avro, "--output=jsonl"
+        assert kafka.run(*trial, status=3).stdout == replayed
     assert "s3cret" not in worker.log + repr(worker.get("/tables"))
 
 

@@ -29,7 +29,7 @@ from streamagg.kafka.fetching import fetch
 
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT"}
 SESSION_SECONDS = 2.5
-ROLES = ("worker", "produce", "dump", "verify", "reset")  # each is a user too
+ROLES = ("worker", "produce", "dump", "replay", "verify", "reset")  # each is a user too
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required"
 # The broker reads this same text, so Java says what the escapes mean.
@@ -166,7 +166,8 @@ WAYS_IN = {
 def test_a_producer_gets_in_and_logs_no_secret(kafka, config, folder, caplog, way):
     listener, text = WAYS_IN[way]
     before = end_of(kafka, "made")
-    caplog.set_level(logging.DEBUG)
+    for logger in None, "aiokafka", "streamagg":  # a command run in this process sets the last two
+        caplog.set_level(logging.DEBUG, logger)
     with Producer(client_config=config(listener, inline(folder, text))) as producer:
         position = producer.send("made", [way])
     assert position[0] == before + 1 == end_of(kafka, "made")
@@ -361,6 +362,8 @@ def test_each_command_works_with_the_permissions_in_the_manual(
         lambda: {k: row["n"] for (k,), row in kafka.results(results).items()} == {"a": 2, "b": 1}
     )
     assert len(run("dump", topic).stdout.splitlines()) == 1 + 3
+    trial = "--topic", topic, "--agg", "n=count()", "--output", "jsonl"
+    assert run("replay", *trial, "--broker", secured.address).stdout == '{"n":3}\n'
     assert "equals the log" in run("verify", *job, "--url", running.url).stdout
 
     for path in "/tables", "/tables/result", "/healthz", "/readyz":

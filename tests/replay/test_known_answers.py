@@ -1,6 +1,7 @@
 """Public data, whose answers were published or computed by other tools."""
 
 import csv
+import itertools
 import json
 import math
 from fractions import Fraction
@@ -118,6 +119,35 @@ def test_flights_by_origin(rows, corpus):
     expected = csv_rows(corpus / "events/expected/flights_by_origin.csv")
     found = rows(corpus / "events/us_flights_2001.csv", flags)
     assert found == [[origin, *map(int, numbers)] for origin, *numbers in expected]
+
+
+QUAKES = "--time properties.time --agg count() "
+WINDOWED = {
+    "earthquakes_1d_by_net": QUAKES + "--window 1d --by properties.net --agg min(properties.mag) "
+    "--agg max(properties.mag) --agg sum(properties.mag) --agg count(properties.felt) "
+    "--agg sum(properties.felt)",
+    "earthquakes_6h_every_1h": QUAKES + "--window 6h --every 1h --agg max(properties.mag)",
+    "flights_1d": "--time date --window 1d --agg count() --agg sum(delay) --agg min(delay) "
+    "--agg max(delay)",
+}
+
+
+@pytest.mark.parametrize(
+    ("file", "answers"),
+    [
+        *itertools.product(["earthquakes.jsonl", "earthquakes_by_update.jsonl"], [*WINDOWED][:2]),
+        ("us_flights_2001.csv", "flights_1d"),
+    ],
+)
+def test_windows(rows, corpus, file, answers):
+    def value(cell):
+        return cell if cell.isalpha() else pytest.approx(float(cell), abs=1e-9) if cell else None
+
+    expected = csv_rows(corpus / f"events/expected/{answers}.csv")
+    found = rows(corpus / "events" / file, WINDOWED[answers])
+    assert [[start, *values] for start, _, *values, _ in found] == [
+        [f"{start}+00:00", *map(value, cells)] for start, *cells in expected
+    ]
 
 
 def tenths(number):

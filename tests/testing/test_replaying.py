@@ -43,7 +43,7 @@ def one_column(aggregator):
 def test_a_dump_is_replayed_up_to_a_position(dump):
     tables = replay(events, dump, until=f"0:{10**9 + 2},4:3")
     assert seen(tables) == [0, 1, 3, 4]
-    assert tables["seen"].position == {0: 10**9 + 2, 4: 3}
+    assert tables["seen"].position == {0: 10**9 + 2, 1: 0, 2: 0, 3: 0, 4: 3}
     assert seen(replay(events, dump, until=Position())) == []
     assert seen(replay(events, dump, until=dict.fromkeys(range(5), 2**40))) == [0, 1, 2, 6, 3, 4, 5]
 

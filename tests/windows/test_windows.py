@@ -90,6 +90,19 @@ def test_every_way_of_reading_equals_brute_force(spans, partitions, data):
     assert paged(engine, top=2, limit=draw(9, 40)) == best
 
 
+AS_SQL = {
+    **{
+        a: a
+        for a in ["count(*)", "count(y)", "sum(x + y)", "min(x)", "max(y)", "mean(x)", "stddev(y)"]
+    },
+    "distinct(k)": "count(distinct k)",
+    "approx_distinct(x % 5)": "count(distinct x % 5)",
+    "quantile(x, 0.75)": "quantile_disc(x, 0.75)",
+    "first(x)": "first(x order by t, place) filter (x is not null)",
+    "last(k)": "last(k order by t, place) filter (k is not null)",
+}
+
+
 @settings(max_examples=60)
 @given(
     st.lists(
@@ -119,20 +132,25 @@ def test_every_way_of_reading_equals_brute_force(spans, partitions, data):
         max_leaves=4,
     ),
     st.sampled_from([[], ["k"], ["lower(k)", "x % 2"], ["x > 9"]]),
-    st.sampled_from([(10, 10), (60, 60), (30, 10), (25, 10)]),
+    st.lists(st.sampled_from([*AS_SQL]), min_size=1, max_size=5, unique=True),
+    st.integers(1, 90).flatmap(lambda n: st.tuples(st.just(n), st.just(n) | st.integers(1, n))),
     st.integers(1, 3),
 )  # fmt: skip
-def test_random_tables_filters_and_windows_equal_duckdbs(records, where, by, spans, partitions):
+def test_random_tables_filters_and_windows_equal_duckdbs(
+    records, where, by, select, spans, partitions
+):
     size, every = spans
-    select = ["count(*)", "count(y)", "sum(x + y)", "min(x)", "max(y)", "mean(x)"]
     topic = windowed(Spans(size, every).window, select, by=by, where=where)
     found = replay(topic, [*records, {"t": 0, "k": "", "x": 0, "y": 0}], partitions=partitions)["t"]
 
     schema = pa.schema({"t": pa.int64(), "k": pa.string(), "x": pa.int64(), "y": pa.float64()})
     with duckdb.connect() as database:
-        database.register("log", pa.Table.from_pylist(records, schema))
+        places = [[n % partitions, n] for n in range(len(records))]
+        database.register(
+            "log", pa.Table.from_pylist(records, schema).append_column("place", [places])
+        )
         expected = database.execute(
-            f"""select start, {", ".join([*by, *select])}
+            f"""select start, {", ".join([*by, *map(AS_SQL.get, select)])}
             from log join range(1699999800, 1700000200) as seconds(start)
               on start % {every} = 0 and t >= start * 1000 and t < (start + {size}) * 1000
             where {where.replace("x / y", "x / nullif(y, 0)")}
@@ -198,16 +216,33 @@ APPENDING = Fold(
 )
 
 
-@pytest.mark.parametrize(
-    "aggregate", ["hull(x, y)", "diameter(x, y)", "msf(x, y, x * y % 3)", "mean(x)", APPENDING]
-)
-def test_a_window_of_any_aggregator_equals_a_table_of_its_records(aggregate):
+AGGREGATES = [
+    "hull(x, y)", "diameter(x, y)", "msf(x, y, x * y % 3)", "mean(x)", "stddev(x / 2)",
+    "quantile(x * y, 0.9)", "distinct(x)", "approx_distinct(x + y)", "frequent(x % 4, 3)",
+    "first(_offset)", "last(x * 10 + y)", "collect(x)", APPENDING,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("every", [2, 12])
+def test_a_window_of_any_aggregator_equals_a_table_of_its_records(every):
     records = [{"t": n * 7 % 30, "x": n * n % 11, "y": n % 7} for n in range(60)]
-    topic = windowed(Window("12s", every="2s"), {"a": aggregate})
-    for start in range(-10, 30, 2):
-        topic.table(f"s{start}", select={"a": aggregate}, where=f"{start} <= t < {start + 12}")
+    select = {f"a{n}": aggregate for n, aggregate in enumerate(AGGREGATES)}
+    topic = windowed(Window("12s", every=f"{every}s"), select, by="odd=x % 2")
+    for start in range(every - 12, 30, every):
+        where = f"{start} <= t < {start + 12}"
+        topic.table(f"s{start}", select=select, by="odd=x % 2", where=where, time="t")
     *_, tables = replay_steps(topic, records, every=20, partitions=2)  # reading changes no pane
-    assert [row["a"] for row in tables.pop("t")] == [each.row["a"] for each in tables.values()]
+    windows = tables.pop("t").rows
+    for row, expected in zip(windows, itertools.chain(*tables.values()), strict=True):
+        expected["a4"] = pytest.approx(expected["a4"])  # a stddev's last digits depend on the cuts
+        assert {column: row[column] for column in expected} == expected
+
+
+@pytest.mark.parametrize("window", [None, "1m", Window("1m", every="30s")])
+def test_first_and_last_go_by_the_time_field_and_then_by_place(window):
+    records = [{"t": t, "x": x} for t, x in zip([9, 2, 9, 2, 5, 1], [*"abcde", None], strict=True)]
+    topic = windowed(window, ["first=first(x)", "last=last(x)"], where="t > 0")
+    assert {(row["first"], row["last"]) for row in replay(topic, records)["t"]} == {("b", "c")}
 
 
 def test_the_latest_window_ends_with_the_newest_record_of_any_shard():
