@@ -13,7 +13,7 @@ from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch, Computed, Expression, brief
-from streamagg.columns.column import BAD, INT, NULL, TEXT, Column
+from streamagg.columns.column import BAD, FLOAT, INT, NULL, TEXT, Column
 from streamagg.columns.fields import TIMESTAMP
 from streamagg.columns.needs import Need, meet
 from streamagg.columns.numerals import NUMBER
@@ -28,6 +28,9 @@ EARLIEST, LATEST = (
 LONGEST_SPAN = 36_600 * DAY
 _UNITS = {"d": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": 1000}
 _MILLISECONDS_FROM = 1e11
+_DAYS_AT_EPOCH = 25_569  # as a spreadsheet counts them
+_DAYS = range(30_000, 60_000)  # 1982 to 2064 to a spreadsheet, and hours of 1970 as epoch seconds
+_SHORTENED = re.compile(r"\s*\d(?:[.,]\d{1,5})?E\+\d\d\s*")  # as a spreadsheet saves a long number
 _LOST_PLUS = re.compile(r"(\d:\d\d(?:[.,]\d+)?|T\d{4,6}) (\d\d(?::?\d\d)?)$")
 _SAMPLE = datetime(2001, 11, 23, 17, tzinfo=UTC)
 
@@ -73,6 +76,9 @@ def read_times(
             times = (
                 epoch if unread.all() else times.replace(np.flatnonzero(unread), epoch.take(unread))
             )
+    elif format == "spreadsheet":
+        times = _from_days(as_numbers() if as_numbers else meet(Need.NUMBER, values))
+        local = times.kinds == INT
     else:
         times, local = _from_format(values, str(format))
     fit = (times.kinds == INT) & (times.cells >= EARLIEST) & (times.cells < LATEST)
@@ -86,13 +92,26 @@ def _from_epoch(values: Column, numbers: Column, *, surely: bool) -> Column:
     floats = numbers.to_floats()
     present = np.abs(floats) < 2**50
     if not surely and TEXT in values.kinds:
-        present &= ~((values.kinds == TEXT) & (numbers.kinds == INT) & _spell_dates(numbers))
+        texts = values.kinds == TEXT
+        dates = (numbers.kinds == INT) & _spell_dates(numbers)
+        present &= ~(texts & (dates | (floats >= _DAYS.start) & (floats < _DAYS.stop)))
+        rows = np.flatnonzero(texts & (numbers.kinds == FLOAT) & present)
+        rows = rows[floats[rows] % 10_000 == 0]
+        present[rows] = [not _SHORTENED.fullmatch(text) for text in values.take(rows).to_list()]
     units = np.where(np.abs(floats) < _MILLISECONDS_FROM, SECOND, 1000)
     if (numbers.kinds == INT).all():
         return Column.of_numbers(numbers.cells * units, present)
     whole, fraction = np.divmod(np.where(present, floats, 0), 1)
     cells = whole.astype(np.int64) * units + np.rint(fraction * units).astype(np.int64)
     return Column.of_numbers(cells, present)
+
+
+def _from_days(numbers: Column) -> Column:
+    """To the millisecond, which is all that a spreadsheet keeps."""
+    days = numbers.to_floats() - _DAYS_AT_EPOCH
+    present = np.abs(days) < 2**22
+    milliseconds = np.rint(np.where(present, days, 0) * (DAY // 1000)).astype(np.int64)
+    return Column.of_numbers(milliseconds * 1000, present)
 
 
 def _spell_dates(numbers: Column) -> NDArray[np.bool_]:
@@ -124,8 +143,8 @@ def _check_format(format: str) -> None:
         if read.date() == _SAMPLE.date() and read.hour in (0, _SAMPLE.hour):
             return
     raise UsageError(
-        "a time format is 'epoch', or has strptime's codes for the year, month and day, as "
-        f"'%d/%m/%Y %H:%M' has, and %p if it has %I; {format!r} is neither"
+        "a time format is 'epoch' or 'spreadsheet', or has strptime's codes for the year, month "
+        f"and day, as '%d/%m/%Y %H:%M' has, and %p if it has %I; {format!r} is none of these"
     )
 
 
@@ -135,7 +154,7 @@ class EventTime(Computed):
     def __init__(
         self, source: Expression, format: str | None, zone: Zone, max_ahead: int | None
     ) -> None:
-        if format not in (None, "epoch"):
+        if format not in (None, "epoch", "spreadsheet"):
             _check_format(str(format))
         text = f"time({source}, {format!r}, {zone.name}, {max_ahead})"
         super().__init__(text, [(source, Need.VALUE)])
@@ -171,19 +190,27 @@ class EventTime(Computed):
             return f"{found}, over {span} past the record's Kafka timestamp; see --max-ahead"
         if self.format:
             return f"{found}, which does not fit --time-format {self.format!r}"
-        if re.match(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d", str(value)):
-            return (
-                f"{found}, and day and month are never guessed; give their order with "
-                "--time-format, as in '%d/%m/%Y %H:%M'"
-            )
-        if isinstance(value, str) and re.fullmatch(r"\d{8}|\d{12}|\d{14}", value.strip()):
-            return f"{found}, a date or an epoch time; say which with --time-format %Y%m%d or epoch"
-        if re.fullmatch(r"\d{16}|\d{19}", digits := str(value).strip()):
-            unit = 10 ** (len(digits) - 13)
-            return f"{found}, finer than epoch milliseconds; give --time '{self.source} // {unit}'"
-        if any(re.match(spelling, digits) for spelling in NUMBER.values()) and "," in digits:
-            return f"{found}, not a finite number"
+        return f"{found}, {_unread(str(value).strip(), str(self.source))}"
+
+
+def _unread(text: str, field: str) -> str:
+    """Why a value is no time, and what to do."""
+    if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d", text):
         return (
-            f"{found}, not ISO 8601, or epoch seconds or milliseconds, in the years 1000 to 8999; "
-            "give another spelling with --time-format"
+            "and day and month are never guessed; give their order with --time-format, as in "
+            "'%d/%m/%Y %H:%M'"
         )
+    if re.fullmatch(r"\d{8}|\d{12}|\d{14}", text):
+        return "a date or an epoch time; say which with --time-format %Y%m%d or epoch"
+    if re.fullmatch(r"\d{5}([.,]\d*)?", text):
+        return "a count of days or of seconds; say which with --time-format spreadsheet or epoch"
+    if _SHORTENED.fullmatch(text):
+        return "which a spreadsheet has rounded; save the column with all its digits"
+    if re.fullmatch(r"\d{16}|\d{19}", text):
+        return f"finer than epoch milliseconds; give --time '{field} // {10 ** (len(text) - 13)}'"
+    if "," in text and any(re.match(spelling, text) for spelling in NUMBER.values()):
+        return "not a finite number"
+    return (
+        "not ISO 8601, or epoch seconds or milliseconds, in the years 1000 to 8999; give another "
+        "spelling with --time-format"
+    )

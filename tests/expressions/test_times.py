@@ -70,6 +70,8 @@ def test_the_spellings_of_one_moment_in_one_batch():
         ),
         (1706702400000000, "give --time 't // 1000'"),
         ("1706702400000000000", "give --time 't // 1000000'"),
+        *((text, "--time-format spreadsheet") for text in ["45322", "45322.5"]),
+        *((text, "a spreadsheet has rounded") for text in ["1.7067E+12", "1.70671E+09"]),
         (None, "it has no t"),
     ],
 )  # fmt: skip
@@ -86,6 +88,7 @@ def test_any_other_spelling_names_the_cause_and_the_flag(value, cause):
         ("%d/%b/%Y:%H:%M:%S %z", "31/Jan/2024:07:00:00 -0500"),
         ("%Y%m%d%H%M", 202401311300),
         ("epoch", "1706702400"),
+        ("spreadsheet", "45322.5416666667"),
     ],
 )
 def test_a_format_reads_other_spellings(format, value):
