@@ -5,7 +5,8 @@ has the final rows, and those rows are its answer. A row too large for that topi
 """
 
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import confluent_kafka as rdkafka
 import msgspec
@@ -20,7 +21,9 @@ _QUIET = 1.5  # seconds without a message, after which the rows may be final
 _SILENT = 40  # seconds, longer than any pause between rows, after which they must be
 
 
-def run(trial: Trial, app: str) -> tuple[Run, Answer]:
+@contextmanager
+def drained(trial: Trial, app: str) -> Iterator[tuple[Meter, str, Position]]:
+    """A worker in which a query has just seen the last event, its URL, and that position."""
     kafka, topic = trial.kafka, trial.topic
     end = Position({partition: span[1] for partition, span in kafka.spans(topic).items()})
     flags = "--broker", kafka.address, "--port", 0, "--topic", topic, "--app", app
@@ -28,8 +31,13 @@ def run(trial: Trial, app: str) -> tuple[Run, Answer]:
         meter.start_at("assigned partitions")
         url = meter.process.says(r"serving at (\S+)")[1]
         _catch_up(url, end, keyed="--by" in trial.events.job)
+        yield meter, url, end
+
+
+def run(trial: Trial, app: str) -> tuple[Run, Answer]:
+    with drained(trial, app) as (meter, url, end):
         last = caught_up = meter.read()
-        with closing(_Results(kafka.address, f"{app}.{topic}.result")) as results:
+        with closing(_Results(trial.kafka.address, f"{app}.{trial.topic}.result")) as results:
             offset, checked, changed = 0, -1, time.monotonic()
             answer: Answer = {}
             while (quiet := time.monotonic() - changed) < _SILENT:
