@@ -1,0 +1,61 @@
+// Numbers, sizes and times, for reading.
+
+export const NONE = "–";
+
+const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
+const plain = formatter({ maximumFractionDigits: 2 });
+const small = formatter({ maximumSignificantDigits: 4 });
+const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
+
+/** An integer in full, and a float rounded. */
+export function number(value) {
+  if (value == null) return NONE;
+  if (typeof value === "bigint" || Number.isSafeInteger(value)) return plain(value || 0);
+  const size = Math.abs(value);
+  if (size >= 2 ** 53 || size < 1e-4) return value.toExponential(3);
+  return size < 10 ? small(value) : plain(value);
+}
+
+/** The labels of an axis: as short as they can be while they stay true. */
+export function marks(values) {
+  const fits = (digits) => values.every((value) => Number(value.toPrecision(digits)) === value);
+  const isPlain = values.every((v) => !v || (Math.abs(v) < 1e15 && Math.abs(v) > 1e-6));
+  if (!isPlain) return values.map((value) => (value ? value.toExponential() : "0"));
+  return values.map(fits(3) ? compact : String);
+}
+
+export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const clip = (text, room) =>
+  text.length > room ? `${text.slice(0, room - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
+
+export function rate(perSecond) {
+  if (perSecond == null) return NONE;
+  return `${perSecond && perSecond < 10 ? perSecond.toFixed(1) : compact(perSecond)}/s`;
+}
+
+export function bytes(size) {
+  if (size == null) return NONE;
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(size, 1)) / 3));
+  return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+}
+
+export function span(seconds) {
+  const units = Object.entries({ d: 86400, h: 3600, m: 60, s: 1 });
+  const [unit, size] = units.find(([, size]) => seconds % size === 0) ?? ["ms", 0.001];
+  return `${Math.round(seconds / size)}${unit}`;
+}
+
+/** The reader's own clock. */
+export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+
+/** The parts of a window's start or end, which the server spells in the table's zone. */
+export function moment(text, { size, every }) {
+  const [, day, time, offset] = /^(.*)T([\d:.]+)(.*)$/.exec(text);
+  return { day, time: size % 60 || every % 60 ? time : time.slice(0, 5), offset };
+}
+
+export function windowName(start, window) {
+  const { day, time } = moment(start, window);
+  return window.every % 86400 ? `${day} ${time}` : day;
+}

@@ -1,0 +1,78 @@
+// What a table's columns hold, told from their expressions.
+
+import { span } from "./format.js";
+import { isNumber, isStructured, json } from "./values.js";
+
+const COUNTS = ["count", "distinct", "approx_distinct"];
+const NUMBERS = [...COUNTS, "sum", "min", "max", "mean", "stddev", "quantile"];
+const SHAPES = ["hull", "diameter", "msf"];
+const OBJECTS = [...SHAPES, "majority", "collect", "frequent"];
+const LEARNT = [undefined, "number", "scalar", "object"]; // each takes in those before it
+const learnt = new Map();
+
+export const keysOf = (table) => (table.window ? table.by.slice(1) : table.by);
+export const aggregatesOf = (table) =>
+  table.columns.filter((c) => Object.hasOwn(table.expressions, c) && !table.by.includes(c));
+export const rowId = (table, row) => json(table.by.map((column) => row[column]));
+
+const functionOf = (table, column) => /^(\w+)\(/.exec(table.expressions[column])?.[1];
+const columnId = (table, column) => `${table.name} ${column} ${table.expressions[column]}`;
+
+/** Of an aggregate: "number", "scalar", "object", or the name of a built-in that gives objects. */
+export function kindOf(table, column) {
+  const name = functionOf(table, column);
+  if (NUMBERS.includes(name)) return "number";
+  return OBJECTS.includes(name) ? name : (learnt.get(columnId(table, column)) ?? "scalar");
+}
+
+/** `first`, `last` and a user's own aggregators may give anything, so they go by their values. */
+export function learnKinds(table, rows) {
+  const level = (value) => (value === null ? 0 : isNumber(value) ? 1 : isStructured(value) ? 3 : 2);
+  for (const column of aggregatesOf(table)) {
+    const id = columnId(table, column);
+    const known = LEARNT.indexOf(learnt.get(id));
+    learnt.set(id, LEARNT[rows.reduce((most, row) => Math.max(most, level(row[column])), known)]);
+  }
+}
+
+export const isCount = (table, column) => COUNTS.includes(functionOf(table, column));
+export const measuresOf = (table) =>
+  aggregatesOf(table).filter((column) => kindOf(table, column) === "number");
+export const shapesOf = (table) =>
+  aggregatesOf(table).filter((column) => SHAPES.includes(kindOf(table, column)));
+export const isScalar = (table, column) => ["number", "scalar"].includes(kindOf(table, column));
+
+/** The table and the column that hold each partition's own part of a hull. */
+export function companionOf(table, column, tables) {
+  if (table.by.length || kindOf(table, column) !== "hull") return null;
+  for (const other of tables) {
+    const byPartition = other.by.length === 1 && other.expressions[other.by[0]] === "_partition";
+    if (other.topic !== table.topic || other.window || !byPartition) continue;
+    const same = aggregatesOf(other).find((c) => other.expressions[c] === table.expressions[column]);
+    if (same !== undefined) return { table: other, column: same };
+  }
+  return null;
+}
+
+/** Those that get a card: drawings first, and no companions. */
+export function featured(tables) {
+  const companions = tables.flatMap((table) =>
+    shapesOf(table).map((column) => companionOf(table, column, tables)?.table),
+  );
+  const shown = tables.filter((table) => !companions.includes(table));
+  return shown.sort((a, b) => isWide(b) - isWide(a));
+}
+
+export const isWide = (table) => Boolean(table.window || shapesOf(table).length);
+
+export function definitionOf(table) {
+  const list = (columns) => columns.map((column) => table.expressions[column]).join(", ");
+  const { size, every } = table.window ?? {};
+  const parts = [
+    list(aggregatesOf(table)),
+    keysOf(table).length && `by ${list(keysOf(table))}`,
+    size && `per ${span(size)}`,
+    every !== size && `every ${span(every)}`,
+  ];
+  return parts.filter(Boolean).join(" ");
+}

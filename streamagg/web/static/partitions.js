@@ -1,0 +1,91 @@
+// The strip: how far each partition has got, and what was left out.
+
+import { barsFor } from "./bars.js";
+import { h } from "./dom.js";
+import { bytes, count, number, rate } from "./format.js";
+import { facts, scroller } from "./parts.js";
+import { COLOURS, colour } from "./plot.js";
+import { rateOf } from "./rates.js";
+import { float } from "./values.js";
+
+const MOST_IN_VIEW = 8;
+const MOST_COLUMNS = 256;
+
+export const strip = (table, picker) =>
+  h(
+    "div.strip",
+    h(
+      "section.panel.partitions",
+      { "aria-label": "Partitions" },
+      h(
+        "div.toolbar",
+        h("h2", "Partitions"),
+        h("p.faint", `${number(table.partitions.length)} in topic ${table.topic}`),
+        picker,
+      ),
+      table.partitions.length > MOST_IN_VIEW && skyline(table),
+      scroller("Each partition", partitions(table)),
+    ),
+    leftOut(table),
+  );
+
+function partitions(table) {
+  const bar = barsFor(table.partitions.map((each) => each.offset));
+  const line = (each) =>
+    h(
+      "tr",
+      { key: each.partition, class: table.partitions.length <= COLOURS && colour(each.partition) },
+      h("th", { scope: "row" }, h("i.swatch"), each.partition),
+      h("td.bars", { "aria-hidden": true }, bar(each.offset)),
+      h("td.amount", number(each.offset)),
+      h("td.amount", { class: each.lag > 0 && "warn" }, number(each.lag)),
+      h("td.amount", rate(rateOf(table, [each]))),
+      h("td.amount", bytes(each.partial_bytes)),
+    );
+  const heading = (name, title) => h("th.amount", { scope: "col", title }, name);
+  const headings = [
+    h("th", { scope: "col" }, "Partition"),
+    h("td.bars", { "aria-hidden": true }),
+    heading("Position", "The next offset to be counted"),
+    heading("Lag", "Offsets in the topic that the table has not reached"),
+    heading("Rate", "Over the last five seconds"),
+    heading("Partial", "The size of the latest partial"),
+  ];
+  return h("table", h("thead", h("tr", headings)), h("tbody", table.partitions.map(line)));
+}
+
+/** All partitions at a glance: by lag while there is some, and else by position. */
+function skyline(table) {
+  const [name, field] = table.lag ? ["Lag", "lag"] : ["Position", "offset"];
+  const size = Math.ceil(table.partitions.length / MOST_COLUMNS);
+  const groups = Map.groupBy(table.partitions, (_, i) => Math.floor(i / size));
+  const greatest = (some) => some.reduce((a, b) => (b[field] > a[field] ? b : a));
+  const most = greatest(table.partitions);
+  const column = (each) =>
+    h("span", {
+      title: `Partition ${each.partition}: ${number(each[field])}`,
+      style: { height: `${(100 * float(each[field])) / float(most[field] || 1)}%` },
+    });
+  const columns = [...groups.values()].map(greatest).map(column);
+  return h(
+    "div.skyline",
+    h("p.label", `${name} by partition: at most ${number(most[field])}, in ${most.partition}`),
+    h("div", { class: field, "aria-hidden": true }, columns),
+  );
+}
+
+function leftOut({ rejected, rejects, late, missing }) {
+  const tally = (label, n) => [label, number(n), n > 0 && "warn"];
+  const cause = ([partition, offset, why]) =>
+    h("li", h("code", { title: "Partition and offset" }, `${partition}:${offset}`), h("span", why));
+  return h(
+    "section.panel.left-out",
+    { "aria-label": "Left out" },
+    h("div.toolbar", h("h2", "Left out")),
+    facts([tally("Rejected", rejected), tally("Late", late), tally("Missing", missing)]),
+    rejects.length > 0 && h("ul.rejects", rejects.map(cause)),
+    rejected > rejects.length &&
+      h("p.note", `The first ${rejects.length} of ${count(rejected, "rejected record")}.`),
+    !(rejected || late || missing) && h("p.note", "No record has been rejected, late or missing."),
+  );
+}

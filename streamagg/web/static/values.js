@@ -1,0 +1,50 @@
+// Values as the tables hold them. An integer past 2^53 is a BigInt, so that it stays exact.
+
+const LONG_INTEGER = /(?<![\d.])\d{16}/;
+const UNSEEN = /[\p{Cc}\p{Zl}\p{Zp}\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/gu;
+const MISTAKABLE = /^(null|true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|)$|^["\s]|\s$|\s\s/;
+
+export const isNumber = (value) => typeof value === "number" || typeof value === "bigint";
+export const isStructured = (value) => typeof value === "object" && value !== null;
+const isPastIntegers = (value) => typeof value === "number" && Math.abs(value) >= 2 ** 53;
+
+export function parse(text) {
+  if (!LONG_INTEGER.test(text)) return JSON.parse(text); // many times as fast
+  return JSON.parse(text, (_, value, context) =>
+    isPastIntegers(value) && /^-?\d+$/.test(context?.source) ? BigInt(context.source) : value,
+  );
+}
+
+/** As JSON. It stops soon after `room` characters. */
+export function json(value, room = Infinity) {
+  if (typeof value === "bigint") return String(value);
+  if (isPastIntegers(value)) return value.toExponential(); // never as a rounded integer
+  if (!isStructured(value)) return JSON.stringify(value).replace(UNSEEN, escaped);
+  const isList = Array.isArray(value);
+  let text = "";
+  for (const [name, each] of isList ? value.entries() : Object.entries(value)) {
+    if (text.length > room) break;
+    text += (text && ", ") + (isList ? "" : `${json(name)}: `) + json(each, room - text.length);
+  }
+  return isList ? `[${text}]` : `{${text}}`;
+}
+
+const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+
+/** Text is bare, unless it could be taken for something else: `1` is a number and `"1"` is text. */
+export function spell(value) {
+  const isPlain = typeof value === "string" && !MISTAKABLE.test(value) && value.search(UNSEEN) < 0;
+  return isPlain ? value : json(value);
+}
+
+/** The nearest finite float, to draw with. */
+export const float = (value) =>
+  Math.max(-Number.MAX_VALUE, Math.min(Number.MAX_VALUE, Number(value)));
+
+/** The tables' own order: null, false, true, numbers, text. */
+export function compare(a, b) {
+  const rank = (v) => (v === null ? 0 : typeof v === "boolean" ? 1 : isNumber(v) ? 2 : 3);
+  return rank(a) - rank(b) || (a < b ? -1 : a > b ? 1 : 0);
+}
+
+export const sum = (numbers) => numbers.reduce((total, each) => total + float(each), 0);
