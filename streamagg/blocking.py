@@ -55,8 +55,8 @@ class Blocking:
 
 def _serve(loop: asyncio.AbstractEventLoop, close: _Close) -> None:
     loop.run_forever()
+    loop.run_until_complete(close())  # first, as a server's streams are still being read
     loop.run_until_complete(loop.shutdown_asyncgens())
-    loop.run_until_complete(close())
     loop.close()
 
 

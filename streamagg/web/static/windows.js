@@ -54,7 +54,7 @@ function withGaps(groups, step) {
   for (const rows of groups) {
     const place = Math.round((startOf(rows[0]) - startOf(groups[0][0])) / step);
     const final = rows.every((row) => row.final);
-    while (windows.length < place) windows.push({ final });
+    while (windows.length < place) windows.push({ final: windows.at(-1).final });
     windows.push({ start: rows[0].window_start, final });
   }
   return windows;
