@@ -184,7 +184,7 @@ class EventTime(Computed):
         found = f"{self.source} is {brief(value)}"
         if value is None:
             advice = "; name a field with --time" * (self.source == TIMESTAMP)
-            return f"it has no {self.source}, so it belongs to no window{advice}"
+            return f"it has no time in {str(self.source)!r}, so it belongs to no window{advice}"
         if readable:
             span = spell_span(self._max_ahead or 0)
             return f"{found}, over {span} past the record's Kafka timestamp; see --max-ahead"

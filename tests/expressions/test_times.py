@@ -72,7 +72,7 @@ def test_the_spellings_of_one_moment_in_one_batch():
         ("1706702400000000000", "give --time 't // 1000000'"),
         *((text, "--time-format spreadsheet") for text in ["45322", "45322.5"]),
         *((text, "a spreadsheet has rounded") for text in ["1.7067E+12", "1.70671E+09"]),
-        (None, "it has no t"),
+        (None, "it has no time in 't'"),
     ],
 )  # fmt: skip
 def test_any_other_spelling_names_the_cause_and_the_flag(value, cause):

@@ -14,7 +14,8 @@ let inStrip; // the name of the table whose partitions the overview shows
 
 export function overview(tables) {
   const shown = kinds.featured(tables);
-  const table = shown.find(({ name }) => name === inStrip) ?? shown[0];
+  const picked = shown.find(({ name }) => name === inStrip);
+  const table = picked ?? shown.find((each) => each.rejected || each.late || each.missing) ?? shown[0];
   const topics = new Set(tables.map((each) => each.topic));
   const picker = h(
     "select",

@@ -86,6 +86,6 @@ function leftOut({ rejected, rejects, late, missing }) {
     rejects.length > 0 && h("ul.rejects", rejects.map(cause)),
     rejected > rejects.length &&
       h("p.note", `The first ${rejects.length} of ${count(rejected, "rejected record")}.`),
-    !(rejected || late || missing) && h("p.note", "No record has been rejected, late or missing."),
+    !(rejected || late || missing) && h("p.note", "No record has been left out of this table."),
   );
 }
