@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from streamagg.aggregators import _forest
 from streamagg.aggregators.builtin import Builtin
+from streamagg.aggregators.outliers import nearest
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
 from streamagg.columns.arrays import Ints, expect, grown
@@ -270,11 +271,7 @@ def _total(weights: list[Any]) -> int | float:
     if abs(whole) <= 2**53:
         with suppress(OverflowError):  # a sum on the way may overflow though the last does not
             return math.fsum([whole, *floats])
-    exact = sum(map(Fraction, floats), Fraction(whole))
-    try:
-        return float(exact)
-    except OverflowError:
-        return round(exact)  # JSON has no infinity, but its integers have no limit
+    return nearest(sum(map(Fraction, floats), Fraction(whole)))
 
 
 def _load_column(stored: Any, need: Need) -> Column:

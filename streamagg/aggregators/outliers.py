@@ -1,11 +1,20 @@
 """The rare numbers that fit no array."""
 
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any, Self
 
 import numpy as np
 
 from streamagg.columns.arrays import Ints
+
+
+def nearest(exact: Fraction) -> int | float:
+    """A float or, beyond their range, an integer: JSON has no infinity, but any integer."""
+    try:
+        return float(exact)
+    except OverflowError:
+        return round(exact)
 
 
 class Outliers(dict[int, int]):

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamagg.aggregators import _stddev
 from streamagg.aggregators.builtin import Columnar
+from streamagg.aggregators.outliers import nearest
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Floats, Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression
@@ -40,8 +41,7 @@ class _Moments(States):
         results = Column.of_numbers(deviations, counts > 1)
         if not len(huge := np.flatnonzero((counts > 1) & np.isinf(deviations))):
             return results
-        # JSON has no infinity, but its integers have no limit.
-        whole = [round(Fraction(scaled[row]) / Fraction(scales[row])) for row in huge]
+        whole = [nearest(Fraction(scaled[row]) / Fraction(scales[row])) for row in huge]
         return results.replace(huge, Column.of(whole))
 
     def dump(self, groups: Ints) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamagg.aggregators import _totals
 from streamagg.aggregators.builtin import Columnar
-from streamagg.aggregators.outliers import Outliers
+from streamagg.aggregators.outliers import Outliers, nearest
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Floats, Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression
@@ -72,10 +72,7 @@ class _Totals(States):
         exact = whole + Fraction(total) + Fraction(error)
         if self._mean:
             exact /= count + int(floats)
-        try:
-            return float(exact)
-        except OverflowError:  # JSON has no infinity, but its integers have no limit
-            return round(exact)
+        return nearest(exact)
 
     def dump(self, groups: Ints) -> Any:
         floats = self._floats.take(groups, axis=0) if len(self._floats) else self._floats

@@ -3,6 +3,7 @@
 Reading builds only the types named here, so bytes from a topic never run code.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from streamagg.errors import StreamaggError
 
-_ARRAY_KINDS = "biufcmMSU"
+_ARRAY_TYPE = re.compile(r"[<>|][biufcmMSU]\d+(\[\w+])?")
 _FEW = 256  # integers, which are not worth narrowing
 
 
@@ -27,7 +28,7 @@ class _Extension(NamedTuple):
 
 
 def _array_parts(array: NDArray[Any]) -> list[Any]:
-    if array.dtype.kind not in _ARRAY_KINDS:
+    if not _ARRAY_TYPE.fullmatch(array.dtype.str):
         raise _unstorable(f"NumPy array of {array.dtype}")
     cells = np.ravel(array).astype(_narrowest(array), copy=False)
     return [array.dtype.str, list(array.shape), cells.dtype.str, cells.view(np.uint8).data]
@@ -42,8 +43,8 @@ def _narrowest(array: NDArray[Any]) -> np.dtype[Any]:
 
 def _array(parts: list[Any]) -> NDArray[Any]:
     dtype, shape, stored_as, data = parts
-    narrowed = np.dtype(dtype) == np.int64 and np.dtype(stored_as).kind == "i"
-    if np.dtype(dtype).kind not in _ARRAY_KINDS or not (narrowed or stored_as == dtype):
+    narrowed = dtype == "<i8" and stored_as in ("|i1", "<i2", "<i4")
+    if not (_ARRAY_TYPE.fullmatch(dtype) and (narrowed or stored_as == dtype)):
         raise ValueError(f"an array of {dtype} is never stored as {stored_as}")
     return np.frombuffer(data, stored_as).reshape(shape).astype(dtype)
 

@@ -1,10 +1,13 @@
 """The options that several commands share."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+
+from streamagg.errors import UsageError
+from streamagg.expressions.times import parse_span
+from streamagg.expressions.zones import SECOND
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 REJECTED = 3  # the exit status
@@ -33,14 +36,16 @@ class Span(click.ParamType):
     """A length of time, in seconds."""
 
     name = "span"
-    _UNITS = (("ms", 0.001), ("s", 1), ("m", 60), ("h", 3600), ("d", 86400))
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        if not (span := re.fullmatch(r"(\d+(?:\.\d+)?)(ms|s|m|h|d)?", str(value))):
-            self.fail(f"{value!r} is not a span such as 500ms, 10s, 5m, 1h or 1d", param, ctx)
-        return float(span[1]) * dict(self._UNITS)[span[2] or "s"]
+        """A bare number is seconds."""
+        text = str(value) + "s" * str(value)[-1:].isdigit()
+        try:
+            return parse_span(text, "it") / SECOND
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
 
 
 job = _together(
@@ -77,7 +82,8 @@ job = _together(
     click.option(
         "--time-format",
         metavar="FORMAT",
-        help="Such as '%d/%m/%Y %H:%M'.  [default: ISO 8601, or epoch seconds or milliseconds]",
+        help="Such as '%d/%m/%Y %H:%M', or epoch, or spreadsheet.  "
+        "[default: ISO 8601, or epoch seconds or milliseconds]",
     ),
     click.option(
         "--window", metavar="SIZE", help="Rows for each window: 500ms, 10s, 5m, 1h or 1d."

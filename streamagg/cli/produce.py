@@ -9,7 +9,6 @@ from pathlib import Path
 
 import click
 
-from streamagg.blocking import Blocking
 from streamagg.cli import options, progress
 from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.output import warn
@@ -19,7 +18,7 @@ from streamagg.errors import StreamaggError, UsageError
 from streamagg.formats.csv import Csv, fold
 from streamagg.formats.files import Block, FileReader
 from streamagg.formats.rejections import Rejections
-from streamagg.kafka.cluster import Broker, Cluster
+from streamagg.kafka.cluster import BlockingCluster, Broker
 from streamagg.kafka.outgoing import keyless, outgoing
 from streamagg.kafka.sending import Messages
 from streamagg.kafka.writer import TopicWriter
@@ -115,17 +114,13 @@ def _notes(csv: Csv) -> Iterator[str]:
         yield f"Note: numbers went as in 1234.5 in these columns: {', '.join(numeric) or 'none'}."
 
 
-class _Sender(Blocking):
+class _Sender(BlockingCluster):
     """Sends one block while the next is read."""
 
     def __init__(self, broker: Broker) -> None:
-        super().__init__(lambda: self._cluster.close())
-        self._cluster = self._wait(self._connect(broker))
+        super().__init__(broker)
         self._position = Position()
         self._sending: Future[Position] | None = None
-
-    async def _connect(self, broker: Broker) -> Cluster:
-        return Cluster(broker)  # which needs a running loop
 
     def open(self, topic: str, partitions: int | None) -> TopicWriter:
         return self._wait(TopicWriter.open(self._cluster, topic, partitions))

@@ -5,6 +5,8 @@ and partition, which then moves to its end. **Any other is dropped.** So the mer
 the log, whoever sent them and however often, and even if some were never read.
 """
 
+from collections.abc import Callable
+
 import msgspec
 
 from streamagg.engine import chunks
@@ -27,10 +29,19 @@ class _Checkpoint(msgspec.Struct):
 
 class Combiner:
     def __init__(
-        self, job: Job, shard: int, checkpoint: bytes | None = None, *, emitting: bool = False
+        self,
+        job: Job,
+        shard: int,
+        checkpoint: bytes | None = None,
+        *,
+        emitting: bool = False,
+        give_way: Callable[[], None] = lambda: None,
     ) -> None:
-        """If it is `emitting`, its owner takes each table's `changes` from time to time."""
-        self._job, self.shard = job, shard
+        """If it is `emitting`, its owner takes each table's `changes` from time to time.
+
+        It calls `give_way` between the steps of a long call, where its owner may `read`.
+        """
+        self._job, self.shard, self._give_way = job, shard, give_way
         self.place = 0  # the next offset of the shard's partials
         self._chunks = chunks.Assembler()
         self._tables = {
@@ -54,6 +65,7 @@ class Combiner:
         return [problem for partial in partials if (problem := self._merge(partial))]
 
     def _merge(self, partial: Partial) -> str | None:
+        self._give_way()
         if (merged := self._tables.get(partial.table)) is None:
             return None
         if self._continues(merged, partial):
@@ -87,7 +99,7 @@ class Combiner:
 
     def checkpoint(self) -> bytes:
         """Everything that this shard is at its place."""
-        tables = {id: merged.store() for id, merged in self._tables.items()}
+        tables = {id: merged.store(self._give_way) for id, merged in self._tables.items()}
         data = pack(_Checkpoint(self.place, tables, self._chunks))
         self._checkpoint_bytes, self.bytes_since_checkpoint = len(data), 0
         return data

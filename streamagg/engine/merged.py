@@ -1,7 +1,7 @@
 """One table's part of a shard: what has been merged, and which of its rows have changed."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -86,8 +86,11 @@ class Merged:
     def excuse(self, partition: int, quiet: Quiet) -> None:
         """The partition had nothing to read at its frontier."""
 
-    def store(self) -> StoredTable:
-        pieces = list(self.state.pieces())
+    def store(self, give_way: Callable[[], None]) -> StoredTable:
+        pieces = []
+        for piece in self.state.pieces():
+            pieces.append(piece)
+            give_way()
         self._stored_bytes = sum(map(len, pieces))
         return StoredTable(self.frontiers, pieces)
 
@@ -211,8 +214,8 @@ class MergedWindows(Merged):
             self._stamps = self._stamps[groups]
             self._hold(self.state.only(groups))
 
-    def store(self) -> StoredTable:
-        return super().store()._replace(watermark=self.watermark)
+    def store(self, give_way: Callable[[], None]) -> StoredTable:
+        return super().store(give_way)._replace(watermark=self.watermark)
 
     def restore(self, stored: StoredTable) -> None:
         self.watermark = stored.watermark or Watermark()

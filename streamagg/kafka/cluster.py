@@ -17,6 +17,7 @@ from aiokafka import errors
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
+from streamagg.blocking import Blocking
 from streamagg.engine.position import Position
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
 from streamagg.kafka.connections import FAILURES, Client
@@ -182,3 +183,14 @@ class Cluster:
 
     async def offset(self, topic: str, partition: int, when: int) -> int:
         return (await self.offsets(topic, when, [partition]))[partition]
+
+
+class BlockingCluster(Blocking):
+    """The base of plain code that talks to a cluster."""
+
+    def __init__(self, broker: Broker) -> None:
+        async def connect() -> Cluster:
+            return Cluster(broker)  # which needs a running loop
+
+        super().__init__(lambda: self._cluster.close())
+        self._cluster: Cluster = self._wait(connect())

@@ -3,24 +3,20 @@
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 
-from streamagg.blocking import Blocking
 from streamagg.engine.topic import Topic
 from streamagg.formats.files import Block
 from streamagg.formats.records import Records
-from streamagg.kafka.cluster import EARLIEST, LATEST, Broker, Cluster
+from streamagg.kafka.cluster import EARLIEST, LATEST, BlockingCluster, Broker
 from streamagg.kafka.fetching import read_log
 
 
-class TopicLog(Blocking):
+class TopicLog(BlockingCluster):
     def __init__(self, broker: Broker, topic: Topic) -> None:
-        super().__init__(lambda: self._cluster.close())
-        self._topic, self._cluster = topic, self._wait(self._connect(broker))
+        super().__init__(broker)
+        self._topic = topic
         self._starts = self._wait(self._cluster.offsets(topic.name, EARLIEST))
         self._ends = self._wait(self._cluster.offsets(topic.name, LATEST))
         self.offsets = self._starts.distance_to(self._ends)
-
-    async def _connect(self, broker: Broker) -> Cluster:
-        return Cluster(broker)  # which needs a running loop
 
     def blocks(self, progress: Callable[[int], None]) -> Iterator[Block]:
         """Partitions take turns, so that windows can close on the way."""

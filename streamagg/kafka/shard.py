@@ -89,9 +89,9 @@ class Shard:
         first = await offset(names.partials, number, EARLIEST)
         furthest = Furthest()
         await self._read_checkpoints(furthest.add, await offset(names.checkpoints, number, LATEST))
-        emitting = self._settings.emit_every is not None
+        emitting, give_way = self._settings.emit_every is not None, self._lane.give_way
         combiner = await self._lane(
-            Combiner, self._job, number, furthest.checkpoint, emitting=emitting
+            Combiner, self._job, number, furthest.checkpoint, emitting=emitting, give_way=give_way
         )
         reported = self._control.reports.get(number, combiner).place
         end = await offset(names.partials, number, LATEST)
@@ -206,4 +206,4 @@ class Shard:
             await self._until(reached, wait)
         if self._live is None:
             raise UnavailableError(f"shard {self._number} is restoring")
-        return await self._lane(self._live.read, name, wanted, at_least)
+        return await self._lane.urgently(partial(self._live.read, name, wanted, at_least))

@@ -122,3 +122,20 @@ def test_a_position_reads_back_from_its_text(offsets):
 def test_other_text_is_no_position(text):
     with pytest.raises(UsageError, match="not a position"):
         Position(text)
+
+
+def test_a_read_in_the_middle_of_a_merge_or_a_checkpoint_is_exact():
+    job, seen = Job(TOPIC, define(TOPIC, 1, {0: 0, 1: 0})), []
+
+    def read():
+        reading = combiner.read("all", Query())
+        seen.append((str(reading.position), reading.rows[0]["n"]))
+
+    combiner, processor = Combiner(job, 0, give_way=read), Processor(job)
+    processor.assign([0, 1])
+    processor.feed(0, slice_of(0, 3))
+    processor.feed(1, slice_of(0, 4))
+    (send,) = processor.flush()
+    combiner.receive(0, *chunks.split(send.payload, bytes(16)))
+    combiner.checkpoint()
+    assert seen == [("0:0,1:0", 0), ("0:3,1:0", 3), ("0:3,1:4", 7)]
