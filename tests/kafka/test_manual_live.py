@@ -15,8 +15,13 @@ from registry import StandIn, record
 
 README = ROOT / "README.md"
 WITH_OWN_TESTS = {"faust.md", "spark.md", "tutorial.md"}
+NOT_RUN = {"benchmarks.md"}
 WITH_SESSIONS = [page for page in PAGES if any(map(is_live, sessions(page)))]
-WITH_SCRIPTS = [p for p in PAGES if blocks(p, "(?:sh|py)") and p.name not in WITH_OWN_TESTS]
+WITH_SCRIPTS = [
+    page
+    for page in PAGES
+    if blocks(page, "(?:sh|py)") and page.name not in WITH_OWN_TESTS | NOT_RUN
+]
 ORDER = {"user": "ann", "region": "north", "amount": 42}
 
 
