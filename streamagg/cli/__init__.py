@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import re
 import sys
 from typing import Any, NoReturn
 
@@ -49,6 +50,14 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except StreamaggError as error:
             fail(error)
+        except click.NoSuchOption as error:
+            if error.option_name == "--port" and ctx.invoked_subcommand in ("query", "status"):
+                error.possibilities = ["--url"]
+            raise
+        except click.UsageError as error:
+            if re.search(r"extra argument.*\.py\)", error.message):
+                error.message += ". A job's file goes after --job"
+            raise
 
 
 @click.group(

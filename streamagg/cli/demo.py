@@ -117,7 +117,8 @@ def command(
             while (elapsed := time.monotonic() - started) < duration:
                 live.update(_screen(examples, elapsed / duration, note), refresh=True)
                 time.sleep(0.1)
-            live.update(_screen(examples, 1, note if seconds is None else ""))
+            ended = f"The logs have ended; run the demo again to see them play. {note}"
+            live.update(_screen(examples, 1, ended if seconds is None else ""))
         if seconds is None:
             threading.Event().wait()
 

@@ -8,6 +8,7 @@ import msgspec
 from rich.cells import cell_len
 
 from streamagg.engine.answer import Answer
+from streamagg.tables.window import START
 from streamagg.web import exports
 
 _WIDEST_PADDED = 60
@@ -73,7 +74,9 @@ def warn(message: object) -> None:
     click.echo("\n".join(map(_printable, str(message).split("\n"))), err=True)
 
 
-def warn_of_late(answer: Answer) -> None:
+def warn_of_times(answer: Answer) -> None:
+    if answer.rows and str(answer.rows[-1].get(START)).startswith(("1969-12", "1970-01")):
+        warn("Note: the windows are in 1970, since a small number is read as epoch seconds.")
     if answer.late:
         warn(
             f"Warning: {answer.late:,} late, and left out of table {answer.table!r}. If records "

@@ -6,10 +6,11 @@ from typing import Any, cast
 import click
 
 from streamagg.cli import options
-from streamagg.cli.output import Printer, warn, warn_of_late
+from streamagg.cli.output import Printer, warn, warn_of_times
 from streamagg.cli.stopping import run_until_stopped
 from streamagg.engine.answer import Answer
 from streamagg.engine.position import Position
+from streamagg.errors import StreamaggError
 from streamagg.tables.query import Query
 from streamagg.web.connection import Connection, Options
 
@@ -53,7 +54,9 @@ def command(
     last = asyncio.run(_print(connection, table, key, wanted, Printer(output)))
     if output == "table":
         warn(f"At position {last.position}.")
-    warn_of_late(last)
+    if key and not last.rows:
+        warn("No row has that key. Keys are exact; --search finds a part, in any letter case.")
+    warn_of_times(last)
     if last.missing:
         warn(f"Warning: {last.missing:,} offsets were deleted before they were read.")
     if last.rejected:
@@ -61,15 +64,26 @@ def command(
         warn(f"Warning: {last.rejected:,} rejected, such as:{examples}")
 
 
+async def _tell_why_it_waits(connection: Connection) -> None:
+    await asyncio.sleep(2)
+    try:
+        await connection.check_ready()
+    except StreamaggError as error:
+        warn(f"Waiting: {error}")
+
+
 async def _print(
     connection: Connection, table: str, key: tuple[str, ...], wanted: Options, printer: Printer
 ) -> Answer:
     filled: set[str] = set()
+    telling = asyncio.create_task(_tell_why_it_waits(connection))
     try:
         async for page in connection.pages(table, key, wanted):
+            telling.cancel()
             printer.print(page)
             filled.update(c for c in page.columns if any(row[c] is not None for row in page))
     finally:
+        telling.cancel()
         await connection.close()
     if page.rows and not key and any(page.position.values()):
         for column in (column for column in page.columns if column not in filled):

@@ -12,7 +12,7 @@ import click
 from streamagg.cli import options, progress
 from streamagg.cli.allocator import keep_freed_memory
 from streamagg.cli.jobs import JobFlags, topics_of
-from streamagg.cli.output import Printer, warn, warn_of_late
+from streamagg.cli.output import Printer, warn, warn_of_times
 from streamagg.cli.stopping import until_stopped
 from streamagg.engine.replay import Replay
 from streamagg.engine.topic import Topic
@@ -123,10 +123,11 @@ def command(
 
             access = Access(host, port, token_of(token), allow_anonymous)
             with Server([run.engine], access) as server, until_stopped():
-                warn(f"Serving at {server.url} until Ctrl-C.")
+                warn(f"Serving at {server.url} while reading.")
                 for block in blocks:  # singly, so that none waits for a pipe to give the next
                     run.add([block])
                 _finish(run, query, output)
+                warn(f"Serving at {server.url} until Ctrl-C.")
                 threading.Event().wait()
         else:
             run.add(blocks)
@@ -161,7 +162,7 @@ def _finish(run: Replay, query: Query, output: str) -> None:
         printer = Printer(output)
         for page in run.engine.pages(name, query):
             printer.print(page)
-        warn_of_late(page)
+        warn_of_times(page)
     for warning in run.warnings():
         warn(f"Warning: {warning}")
     if run.rejections.count:

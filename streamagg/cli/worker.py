@@ -159,6 +159,14 @@ def _start(when: str) -> int:
     return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
 
 
+def _tell_of_open_windows(topics: list[Topic]) -> None:
+    for name, table in (each for topic in topics for each in topic.tables.items()):
+        if table.windowing and table.windowing.grace is None:
+            log.info("table %r has no --grace, so its windows stay, and none becomes final", name)
+        elif table.windowing and table.windowing.idle is None:
+            log.info("table %r has no --idle, so a quiet partition holds its windows open", name)
+
+
 async def _work(topics: list[Topic], settings: Settings, access: Access, url: str | None) -> None:
     # Faust takes a second to import, which --help and a wrong call should not wait for.
     from streamagg.kafka.worker import Worker
@@ -171,6 +179,7 @@ async def _work(topics: list[Topic], settings: Settings, access: Access, url: st
         log.info("serving at %s", url)
         if access.is_open:
             log.warning("anyone who can reach %s can read the tables", url)
+        _tell_of_open_windows(topics)
         tasks.start(release_memory_when_quiet())
         for worker in workers:
             tasks.start(worker.run(url))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamagg.columns.arrays import Ints, Rows
-from streamagg.columns.column import BAD, BYTES, INT, Column
+from streamagg.columns.column import BAD, BYTES, FALSE, INT, TRUE, Column
 from streamagg.columns.fields import (
     METADATA,
     OFFSET,
@@ -126,7 +126,10 @@ class Batch(ABC):
     def _decode(self, field: Field) -> Column: ...
 
     def _convert(self, field: Expression, need: Need) -> Column:
-        return meet(need, self.column(field))
+        column = self.column(field)
+        if need is Need.NUMBER and isinstance(field, Computed):
+            column = _as_ones(column)
+        return meet(need, column)
 
     def column(self, field: Expression, need: Need | None = None) -> Column:
         """A field as it was found or, given a need, with BAD for each value that fails it."""
@@ -184,6 +187,14 @@ class Batch(ABC):
         """Each row's event time in microseconds since the epoch, or null."""
         stamps = self.column(TIMESTAMP)
         return Column.of_numbers(stamps.cells.clip(-(2**53), 2**53) * 1000, stamps.kinds == INT)
+
+
+def _as_ones(column: Column) -> Column:
+    """The result of a test counts as 1 or 0."""
+    if not (truths := (column.kinds == FALSE) | (column.kinds == TRUE)).any():
+        return column
+    cells = np.where(truths, column.kinds == TRUE, column.cells)
+    return Column(np.where(truths, np.uint8(INT), column.kinds), cells, column.heap)
 
 
 def brief(value: object) -> str:

@@ -112,8 +112,8 @@ def differences(logged: dict[str, str], wanted: dict[str, str]) -> str:
 def _refusal(name: str, logged: dict[str, str], wanted: dict[str, str] | None) -> str:
     if wanted is None:
         return (
-            f"the job has a table {name!r} that this worker lacks. Give it that table too, "
-            f"delete the table with --drop-table {name}, or run beside it under another --app"
+            f"the job has a table {name!r} that this worker lacks. Give it that table too, run "
+            f"beside the job under another --app, or delete the table with --drop-table {name}"
         )
     return (
         f"table {name!r} differs from the job's:{differences(logged, wanted)}\nRebuild it "

@@ -1,5 +1,6 @@
 """Running blocks of a log through the local engine."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from streamagg.aggregators.builtin import Builtin
 from streamagg.ahead import map_ahead
+from streamagg.columns.batch import Expression
 from streamagg.columns.fields import METADATA, TIMESTAMP, Field
 from streamagg.columns.sightings import Sightings
 from streamagg.engine.dealing import MOST_PARTITIONS, Dealer
@@ -87,7 +89,8 @@ class Replay:
             if table.windowing and table.time and table.time.source == TIMESTAMP and not table.map:
                 raise UsageError(
                     f"table {table.name!r} has windows by Kafka's timestamps, which only a topic "
-                    "or a dump has; name the field that holds the time with --time"
+                    "or a dump has; name the field that holds the time with --time, or in Python "
+                    "with the table's time="
                 )
 
     def _deal(self, block: Block) -> Iterator[tuple[int, Block]]:
@@ -98,9 +101,24 @@ class Replay:
 
     def warnings(self) -> Iterator[str]:
         """About fields that would be null on a topic of these records."""
-        yield from self.rejections.warnings()
+        yield from self.rejections.oddities.warnings()
+        tables = self.engine.job.tables.values()
+        compared = {name for table in tables if table.where for name in _bare_words(table.where)}
         for field in self._sightings.unseen():
-            yield f"no record has the field {field!r}; {self._doubts[field]}"
+            quotes = f" If it is text, write {field!r} with its quotes" * (field in compared)
+            yield f"no record has the field {field!r}; {self._doubts[field]}{quotes}"
         for field, column in self._columns.items():
             if field != column and self.engine.job.topic.format != "csv":
                 yield f"{field!r} was taken for column {column!r}; on a topic, names must be exact"
+        empty = [partition for partition, end in self.engine.ends.items() if not end]
+        for table in tables if empty and self.engine.records else ():
+            if (each := table.windowing) and each.grace is not None and each.idle is None:
+                yield (
+                    f"partition {empty[0]} has no records, and so holds every window of "
+                    f"{table.name!r} open; give --idle"
+                )
+
+
+def _bare_words(condition: Expression) -> list[str]:
+    """The fields that follow an ==."""
+    return re.findall(r"== (\w+)\)", str(condition))

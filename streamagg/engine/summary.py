@@ -26,6 +26,7 @@ class WindowSummary(msgspec.Struct):
     size: float  # seconds
     every: float
     zone: str
+    grace: float | None
 
 
 class Summary(msgspec.Struct):
@@ -76,7 +77,8 @@ def summarise(
 
 
 def _window(windowing: Windowing) -> WindowSummary:
-    return WindowSummary(windowing.size / SECOND, windowing.step / SECOND, windowing.zone.name)
+    size, step, grace = windowing.size / SECOND, windowing.step / SECOND, windowing.grace
+    return WindowSummary(size, step, windowing.zone.name, None if grace is None else grace / SECOND)
 
 
 def _expressions(table: Table) -> dict[str, str]:

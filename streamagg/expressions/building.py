@@ -74,7 +74,7 @@ class Builder:
     def call(self) -> tuple[str, list[ast.expr]]:
         """The function's name and arguments, if the whole text is a call."""
         match self.root:
-            case ast.Call(ast.Name(name), arguments, []):
+            case ast.Call(ast.Name(name), arguments, []) if name not in self._fields:
                 return name.lower(), arguments
         return "", []
 
@@ -121,8 +121,10 @@ class Builder:
             case ast.Compare(first, signs, rest):
                 pairs = zip(signs, itertools.pairwise([first, *rest]), strict=True)
                 return _connect("and", (self._test(sign, *pair) for sign, pair in pairs))
-            case ast.Call(ast.Name(name), arguments, []):
+            case ast.Call(ast.Name(name), arguments, []) if name not in self._fields:
                 return self._function(name.lower(), arguments)
+            case ast.BinOp(_, ast.BitAnd() | ast.BitOr(), _) | ast.UnaryOp(ast.Invert(), _):
+                raise UsageError("write and, or and not, in place of &, | and ~")
         raise UsageError(
             "an expression has only fields, constants, + - * / // %, comparisons, in, is None, "
             f"and, or, not, and the functions {', '.join(FUNCTIONS)}"
@@ -164,7 +166,8 @@ class Builder:
         if isinstance(sign, ast.Eq) and (isinstance(a, Constant) or isinstance(b, Constant)):
             return _among(a, [b]) if isinstance(b, Constant) else _among(b, [a])
         word, test = _ORDERS.get(type(sign), ("==", operator.eq))
-        function = partial(comparing.compare, test)
+        literal = any(isinstance(x, Constant) and comparing.is_word(x.column) for x in (a, b))
+        function = partial(comparing.compare, test, literal=literal)
         text, failure = f"({_spelt(a)} {word} {_spelt(b)})", "{} and {} cannot be compared"
         return comparing.Comparison(text, _compared(a, b), function, failure)
 

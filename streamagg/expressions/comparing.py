@@ -1,7 +1,8 @@
 """Comparisons, on columns of text, numbers and booleans.
 
 CSV has only text, so text that meets a number or a boolean stands for the one that it spells.
-Two texts are equal only if they are the same, but are ordered as numbers if both spell one.
+Two texts are equal only if they are the same. They are ordered as numbers or as times if both spell
+one, and have no order if only one does, unless the other is a constant.
 
 Only the batch knows its decimal mark, so values come with the numbers that it reads them as. Text
 that is spelt like a number and that it cannot read, such as 1,5 with no mark, is *unclear*. It
@@ -20,6 +21,7 @@ from streamagg.columns._index import KeyIndex
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import BAD, BIG, FLOAT, INT, NULL, TEXT, TRUE, Column
 from streamagg.columns.needs import Need, meet
+from streamagg.expressions import _iso
 from streamagg.expressions.operation import Operation
 
 
@@ -45,9 +47,15 @@ class Comparison(Operation):
 
 
 def compare(
-    test: Callable[[Any, Any], Any], a: Column, b: Column, a_numbers: Column, b_numbers: Column
+    test: Callable[[Any, Any], Any],
+    a: Column,
+    b: Column,
+    a_numbers: Column,
+    b_numbers: Column,
+    *,
+    literal: bool,
 ) -> Column:
-    """Values of unlike kinds are unequal, and have no order."""
+    """Values of unlike kinds are unequal, and have no order. If `literal`, one is a word."""
     x, y = _meaning(a, a_numbers), _meaning(b, b_numbers)
     texts = (a.kinds == TEXT) & (b.kinds == TEXT)
     numeric = ~(texts & (test is operator.eq))
@@ -57,18 +65,30 @@ def compare(
     passed = truths & test(x.kinds, y.kinds)
     if numbers.any():
         passed |= numbers & _compare_numbers(test, x, y)
+    times = np.zeros(len(a), bool)
+    if texts.any() and test is not operator.eq and not literal:
+        (s, _), (t, _) = _iso.read(a), _iso.read(b)
+        times = (s.kinds == INT) & (t.kinds == INT)
+        passed |= times & test(s.cells, t.cells)
+        texts &= ~(_is_number(x) | _is_number(y) | (s.kinds == INT) | (t.kinds == INT))
     if texts.any():
         from streamagg.expressions.texts import compare_texts
 
         passed[texts] = compare_texts(test, a.take(texts), b.take(texts))
     result = Column.of_truths(passed)
     if test is not operator.eq:
-        result.kinds[~(numbers | truths | texts)] = BAD
+        result.kinds[~(numbers | truths | times | texts)] = BAD
     if (rest := numeric & ~numbers).any():
         right = _unclear(b, b_numbers, rest)
         left = _unclear(a, a_numbers, rest & (right | _is_number(y)))
         result.kinds[left | right & _is_number(x)] = BAD
     return result
+
+
+def is_word(constant: Column) -> bool:
+    """Text that spells neither a number nor a time."""
+    numbers, (times, _) = meet(Need.NUMBER, constant), _iso.read(constant)
+    return bool(TEXT in constant.kinds and BAD in numbers.kinds and INT not in times.kinds)
 
 
 def _unclear(values: Column, numbers: Column, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -29,6 +29,12 @@ _TOKEN = re.compile(
 )
 _PYTHON = {"null": "None", "true": "True", "false": "False"}
 _ADVICE = {
+    r"<>": "write !=",
+    r"(?i)\slike\s": "write 'part' in f, to look for a part of a text",
+    r"(?i)\sbetween\s": "write a range as 1 <= f <= 10",
+    r"(?i)\(\s*distinct\s": "write distinct(f)",
+    r"(?i)\)\s*as\s": "a column's name goes first, as in total=sum(f)",
+    r"(?i)\sif\s.*\selse\s|case\s+when": "a test counts as 1 or 0, as in sum(price * (f == 'a'))",
     r"(?<![=!<>])=(?!=)": "compare with ==",
     r"[&|]|!(?!=)|\b(AND|OR|NOT|IN|IS)\b": "write and, or, not, in and is None",
     r"[\u2018-\u201f]": "use straight quotes",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
-from streamagg.columns.arrays import Ints
+from streamagg.columns.arrays import Floats, Ints
 from streamagg.columns.batch import Batch, Computed, Expression, brief
 from streamagg.columns.column import BAD, FLOAT, INT, NULL, TEXT, Column
 from streamagg.columns.fields import TIMESTAMP
@@ -91,10 +91,11 @@ def read_times(
 def _from_epoch(values: Column, numbers: Column, *, surely: bool) -> Column:
     floats = numbers.to_floats()
     present = np.abs(floats) < 2**50
+    if not (surely or _are_recent(floats)):
+        present &= ~((numbers.kinds == INT) & _spell_dates(numbers))
     if not surely and TEXT in values.kinds:
         texts = values.kinds == TEXT
-        dates = (numbers.kinds == INT) & _spell_dates(numbers)
-        present &= ~(texts & (dates | (floats >= _DAYS.start) & (floats < _DAYS.stop)))
+        present &= ~(texts & (floats >= _DAYS.start) & (floats < _DAYS.stop))
         rows = np.flatnonzero(texts & (numbers.kinds == FLOAT) & present)
         rows = rows[floats[rows] % 10_000 == 0]
         present[rows] = [not _SHORTENED.fullmatch(text) for text in values.take(rows).to_list()]
@@ -112,6 +113,12 @@ def _from_days(numbers: Column) -> Column:
     present = np.abs(days) < 2**22
     milliseconds = np.rint(np.where(present, days, 0) * (DAY // 1000)).astype(np.int64)
     return Column.of_numbers(milliseconds * 1000, present)
+
+
+def _are_recent(floats: Floats) -> bool:
+    """As epoch seconds or milliseconds. None of these spells a date."""
+    least, greatest = floats.min(initial=np.inf), floats.max(initial=0)
+    return bool((least >= 1e8 and greatest < 1e11) or (least >= 1e12 and greatest < 1e13))
 
 
 def _spell_dates(numbers: Column) -> NDArray[np.bool_]:
@@ -140,11 +147,13 @@ def _from_format(values: Column, format: str) -> tuple[Column, NDArray[np.bool_]
 def _check_format(format: str) -> None:
     with contextlib.suppress(ValueError, TypeError, re.error):
         read = datetime.strptime(_SAMPLE.strftime(format), format)
-        if read.date() == _SAMPLE.date() and read.hour in (0, _SAMPLE.hour):
+        whole = read.date() == _SAMPLE.date() and read.hour in (0, _SAMPLE.hour)
+        if whole and ("%p" in format) == ("%I" in format):
             return
     raise UsageError(
         "a time format is 'epoch' or 'spreadsheet', or has strptime's codes for the year, month "
-        f"and day, as '%d/%m/%Y %H:%M' has, and %p if it has %I; {format!r} is none of these"
+        f"and day, as '%d/%m/%Y %H:%M' has, with %I and %p together or not at all; "
+        f"{format!r} is none of these"
     )
 
 
@@ -201,7 +210,8 @@ def _unread(text: str, field: str) -> str:
             "'%d/%m/%Y %H:%M'"
         )
     if re.fullmatch(r"\d{8}|\d{12}|\d{14}", text):
-        return "a date or an epoch time; say which with --time-format %Y%m%d or epoch"
+        format = "%Y%m%d%H%M%S"[: len(text) - 2]
+        return f"a date or an epoch time; say which with --time-format {format} or epoch"
     if re.fullmatch(r"\d{5}([.,]\d*)?", text):
         return "a count of days or of seconds; say which with --time-format spreadsheet or epoch"
     if _SHORTENED.fullmatch(text):

@@ -134,7 +134,7 @@ def cut(const uint8_t[::1] data, int delimiter, bint last):
 cdef struct Layout:
     uint8_t delimiter
     bint padded
-    Py_ssize_t width
+    Py_ssize_t width, widest
     const int64_t* wanted  # for each place, which of `columns` its cell goes to, or -1
     Cells* columns
     Text heap_end
@@ -179,7 +179,7 @@ cdef inline uint8_t split_record(
         else:
             p = cell_end(layout, p, end)
         if place >= layout.width:
-            if not is_blank(start, p, layout.delimiter):
+            if place >= layout.widest or not is_blank(start, p, layout.delimiter):
                 return TOO_MANY
         elif layout.wanted[place] >= 0:
             if quote:
@@ -197,15 +197,18 @@ cdef inline uint8_t split_record(
         p += 1
 
 
-def split(values, uint8_t delimiter, bint padded, Py_ssize_t width, places):
-    """The cells at some places of records with `width` cells, and each record's fault."""
+def split(values, uint8_t delimiter, bint padded, Py_ssize_t width, Py_ssize_t widest, places):
+    """The cells at some places of records with `width` cells, and each record's fault.
+
+    Empty cells may follow, up to `widest` in all.
+    """
     cdef Cells texts = view(values)
     columns = [Column.over(values.heap, texts.size) for _ in places]
     cdef int64_t[::1] wanted = np.full(width, -1)
     wanted.base[list(places)] = range(len(places))
     cdef uint8_t[::1] faults = np.zeros(texts.size, np.uint8)
     cdef Cells* out = views(columns)
-    cdef Layout layout = Layout(delimiter, padded, width, &wanted[0], out, texts.heap_end)
+    cdef Layout layout = Layout(delimiter, padded, width, widest, &wanted[0], out, texts.heap_end)
     cdef Text p
     cdef Py_ssize_t row
     with nogil:

@@ -1,5 +1,7 @@
 """CSV: each record is one row, and every cell is text or, if it is empty, null."""
 
+import shlex
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,6 +29,8 @@ class Csv(FlatFormat):
     ) -> None:
         self.names, self.delimiter, self._padded = tuple(names), check_delimiter(delimiter), padded
         self.decimal, self.survey = decimals.check_mark(decimal), decimals.Survey()
+        self.widest = sys.maxsize  # cells in a row, with the empty ones at its end
+        self.first_rows: list[list[str]] = []  # of a file, in case the header is among them
 
     def place(self, field: Field) -> int:
         """Where no column has the very name, case and spacing do not matter."""
@@ -36,11 +40,18 @@ class Csv(FlatFormat):
         if len(places) > 1:
             raise UsageError(f"{len(places)} columns are named {name!r}; rename all but one")
         if not places:
+            for cells in self.first_rows:
+                if fold(name) in map(fold, cells):
+                    raise UsageError(
+                        f"there is no column {name!r} in {', '.join(self.names)!r}. If that is a "
+                        f"title, give --columns {shlex.quote(','.join(filter(None, cells)))}"
+                    )
             raise UsageError(unknown("column", name, self.names))
         return places[0]
 
     def split(self, values: Column, places: Sequence[int]) -> tuple[list[Column], Bytes]:
-        return _csv.split(values, ord(self.delimiter), self._padded, len(self.names), places)
+        widths = len(self.names), self.widest
+        return _csv.split(values, ord(self.delimiter), self._padded, *widths, places)
 
     def numbers(self, field: Field, column: Column) -> Column:
         doubtful = self.place(field) in self.survey.doubtful

@@ -28,6 +28,14 @@ class Survey(NamedTuple):
     example: tuple[int, str] | None = None  # of a number that cannot be read without the mark
 
 
+def is_number(cell: str) -> bool:
+    return bool(_WITH_COMMA(cell) or _WITH_POINT(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not (is_number(cell) or _NO_VALUE(cell))
+
+
 def check_mark(mark: str | None) -> str | None:
     if mark not in (None, *NUMBER):
         raise UsageError(f"the decimal mark is ',' or '.', not {mark!r}")

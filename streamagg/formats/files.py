@@ -22,7 +22,7 @@ from streamagg.columns.arrays import Ints, Rows
 from streamagg.columns.column import Column
 from streamagg.columns.fields import RECORD, Field
 from streamagg.errors import StreamaggError, UsageError, unknown
-from streamagg.formats import cutting, dump
+from streamagg.formats import cutting, dump, hints
 from streamagg.formats.avro import Avro
 from streamagg.formats.csv import Csv, check_delimiter
 from streamagg.formats.decimals import check_mark
@@ -204,6 +204,8 @@ class FileReader:
         start = b""
         while len(start) < _SAMPLE_CHARACTERS and (piece := next(pieces, None)):
             start += piece
+        if re.search(rb"[\0\xff]|\A\x1f", start[:16]) and (hint := hints.for_start(start)):
+            raise StreamaggError(f"it is not {self.encoding}. {hint}")
         sample = start[:_SAMPLE_CHARACTERS].decode("utf-8-sig", "surrogateescape")
         delimiter = self.delimiter and check_delimiter(self.delimiter)
         format, skipped = find_header(sample, delimiter, self.columns, self.decimal)

@@ -4,6 +4,8 @@ import codecs
 import csv
 import io
 import itertools
+import shlex
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,11 +16,12 @@ from streamagg.columns.arrays import Ints
 from streamagg.columns.column import LENGTH_BITS, Column
 from streamagg.errors import StreamaggError
 from streamagg.formats.csv import Csv, fold
-from streamagg.formats.decimals import survey
+from streamagg.formats.decimals import is_number, is_word, survey
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 _SURVEYED_ROWS = 1000
+_MOST_TITLES = 10
 
 
 class _Row(NamedTuple):
@@ -57,7 +60,14 @@ def find_header(
     skipped, width = max(header.last_line, int(bool(declared))), len(header.cells)
     rows = [row.cells for row in _rows(lines[skipped:], delimiter, _SURVEYED_ROWS)]
     columns = [[cells[place] for cells in rows if len(cells) >= width] for place in range(width)]
-    format.survey = survey(columns, delimiter, decimal)
+    format.survey, format.first_rows = survey(columns, delimiter, decimal), rows[:_MOST_TITLES]
+    if rows:  # one with more than is usual has had a cell split, even if its last is empty
+        format.widest = max(width, statistics.mode(sorted(map(len, rows))))
+    if not names and (rival := _rival(header, samples[delimiter])):
+        raise StreamaggError(
+            f"line {header.last_line} may be a title, and line {rival.last_line} the header. Say "
+            f"which with --columns, as in --columns {shlex.quote(','.join(rival.cells[:width]))}"
+        )
     return format, skipped
 
 
@@ -94,7 +104,8 @@ def _read(rows: list[_Row], delimiter: str, names: Sequence[str] | None) -> _Rea
     header = _header(rows)
     if names:
         below_titles = sum(row.last_line <= header.last_line for row in rows)
-        own = (row for row in rows[: below_titles + 1] if _spells(row, names))
+        near = [*rows[: below_titles + 1], *filter(None, [_rival(header, rows)])]
+        own = (row for row in near if _spells(row, names))
         header = _Row(list(names), next((row.last_line for row in own), 0))
     below = [row for row in rows if row.last_line >= header.last_line]
     fitting = sum(row.used <= len(header.cells) and header.used <= len(row.cells) for row in below)
@@ -110,8 +121,31 @@ def _header(rows: list[_Row]) -> _Row:
     widths = Counter(len(row.cells) for row in rows)
     usual = max(widths, key=lambda width: (widths[width], width))
     used = max(row.used for row in rows if len(row.cells) == usual)
-    header = next(row for row in rows if len(row.cells) >= used and row.used >= min(used, 2))
+    wide = [row for row in rows if len(row.cells) >= used and row.used >= min(used, 2)]
+    header = next(itertools.filterfalse(_is_label, wide[:_MOST_TITLES]), wide[0])
     return header._replace(cells=header.cells[: max(header.used, used)])
+
+
+def _is_label(row: _Row) -> bool:
+    """Such as `From:,2026-03-01`."""
+    return row.used > 1 and row.cells[0].endswith(":") and not row.cells[row.used - 1].endswith(":")
+
+
+def _rival(header: _Row, rows: list[_Row]) -> _Row | None:
+    """A full row of words after a gap, over a column of numbers that starts below it."""
+    rows = [row for row in rows if row.last_line >= header.last_line]
+    for at, (before, row) in enumerate(itertools.pairwise(rows[:_MOST_TITLES]), 1):
+        words = [cell for cell in row.cells if is_word(cell)]
+        after_gap = row.last_line - "".join(row.cells).count("\n") > before.last_line + 1
+        if after_gap and len(words) == row.used >= header.used and not _spells(row, header.cells):
+            for place in range(row.used):
+                above, below = (
+                    [each.cells[place] for each in some if each.used > place]
+                    for some in (rows[:at], rows[at + 1 :])
+                )
+                if below and all(map(is_number, below)) and not any(map(is_number, above)):
+                    return row
+    return None
 
 
 def _rows(lines: list[str], delimiter: str, most: int) -> list[_Row]:

@@ -115,6 +115,9 @@ class Connection:
     async def tables(self) -> list[Summary]:
         return (await self._get("/tables", _Listing, {"timeout": _BRIEF}, _BRIEF)).tables
 
+    async def check_ready(self) -> None:
+        await self._get("/readyz", dict, [], _BRIEF)
+
     async def snapshots(self, table: str) -> Snapshots:
         return await self._get(f"/snapshots/{quote(table, safe='')}", Snapshots, [], 30)
 

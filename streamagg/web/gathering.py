@@ -101,6 +101,11 @@ class Gatherer:
                 if self._source.owner(request.shard) != owner:  # it stalled, and was replaced
                     raise UnavailableError(f"shard {request.shard} is moving")
             return call.result()
+        except wire.AbsentError:
+            raise UnavailableError(
+                f"the owner of shard {request.shard} does not answer at {owner}. If it has died, "
+                "another worker will take over"
+            ) from None
         except TokenError:
             raise UnavailableError(
                 f"the worker at {owner} refuses this one's token; give all workers the same"

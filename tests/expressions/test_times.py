@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamagg import Batch, UsageError
+from streamagg import Batch, Topic, UsageError
 from streamagg.columns.fields import parse_field
 from streamagg.expressions.times import EventTime, parse_span, parse_time
 from streamagg.expressions.zones import Zone
@@ -59,7 +59,9 @@ def test_the_spellings_of_one_moment_in_one_batch():
     ("value", "cause"),
     [
         *((text, "never guessed") for text in ["01/02/2024", "31.01.2024 12:00", "1/31/24"]),
-        *((text, "a date or an epoch time") for text in ["20240131", "202401311200"]),
+        *((date, "--time-format %Y%m%d or epoch") for date in ["20240131", 20240131]),
+        *((date, "--time-format %Y%m%d%H%M or") for date in ["202401311200", 202401311200]),
+        (20240131120005, "--time-format %Y%m%d%H%M%S or"),
         *(
             (value, "give another spelling with --time-format")
             for value in [
@@ -126,3 +128,8 @@ def test_spans_and_zones():
             Zone(name)
     with pytest.raises(UsageError, match="no time zone"):
         Zone("../../etc/passwd")
+
+
+def test_a_format_that_would_drop_the_pm_is_refused():
+    with pytest.raises(UsageError, match="%I and %p together"):
+        Topic("t").table("t", select="count()", time="t", time_format="%d/%m/%Y %H:%M %p")

@@ -76,11 +76,13 @@ def calculated(function, *values):
         return REJECTED
 
 
-def compared(sign, a, b):
+def compared(sign, a, b, constant=False):
     equality, (x, y) = sign in ("==", "!="), map(spelt, (a, b))
     if a is None or b is None:
         return None
     if isinstance(a, str) and isinstance(b, str):
+        if is_number(x) != is_number(y) and not equality and (is_number(y) or not constant):
+            return REJECTED
         return TESTS[sign](*((x, y) if is_number(x) and is_number(y) and not equality else (a, b)))
     if (is_number(x) and is_number(y)) or type(x) is type(y) is bool:
         return TESTS[sign](x, y)
@@ -108,7 +110,7 @@ def test_comparisons_with_a_field_and_with_a_constant(records):
         expected = [compared(sign, r["a"], r["b"]) for r in records]
         assert computed(f"a {sign} b", records) == expected
         if (b := records[0]["b"]) is not None:
-            expected = [compared(sign, r["a"], b) for r in records]
+            expected = [compared(sign, r["a"], b, constant=True) for r in records]
             assert computed(f"a {sign} {b!r}", records) == expected
 
 
@@ -139,6 +141,16 @@ def test_in_is_any_equality(records, choices):
         ("a > 1 and b > 1", {"a": 2}, None),
         ("a > 1 or b > 1", {"b": 2}, True),
         ("a > 1 or b > 1", {"a": 0}, None),
+        ("t >= '2026-03-14 12:00:00'", {"t": "2026-03-14T08:00:00"}, False),
+        ("t >= '2026-03-14T12:01'", {"t": "2026-03-14 12:01:05"}, True),
+        ("t < '2026-03-14'", {"t": "2026-03-14T00:30:00+01:00"}, True),
+        ("a < b", {"a": "2026/3/9", "b": "2026-03-10"}, True),
+        ("t >= '2026-01-01'", {"t": "1774785605"}, REJECTED),
+        ("t >= '2026-01-01'", {"t": "14/03/2026"}, REJECTED),
+        ("t < 'a'", {"t": "2026-03-14"}, True),
+        ("n * (s == 'paid')", {"n": 5, "s": "paid"}, 5),
+        ("n * (s == 'paid')", {"n": 5, "s": "open"}, 0),
+        ("n * s", {"n": 5, "s": True}, REJECTED),
         ("not a", {}, None),
         ("not a", {"a": "False"}, True),
         ("not a", {"a": 0}, REJECTED),
@@ -175,6 +187,14 @@ def test_the_value_of(text, record, value):
     ("text", "message"),
     [
         ("a = 1", "compare with =="),
+        ("a <> 1", "write !="),
+        ("a LIKE 'n%'", "write 'part' in f"),
+        ("a between 1 and 9", "write a range"),
+        ("count(DISTINCT a)", "write distinct"),
+        ("sum(a) AS b", "name goes first"),
+        ("a if b else 0", "counts as 1 or 0"),
+        ("(a > 1) & (b > 1)", "write and, or"),
+        ("a.isin(['x'])", "has only fields"),
         ("a > 1 && b > 1", "write and, or"),
         ("a > 1 AND b > 1", "write and, or"),
         ("a == “x”", "straight quotes"),
@@ -216,6 +236,13 @@ def test_a_filter_comes_before_what_the_columns_need_and_causes_name_the_field()
         (3, "n is 'x', not a finite number"),
         (5, "in (n * price), the result is beyond the range of numbers"),
     ]
+
+
+def test_a_sum_of_a_test_counts_the_records_that_pass_it():
+    topic = Topic("t")
+    topic.table("t", select=["paid=sum(s == 'paid')", "share=mean(s == 'paid')"])
+    records = [{"s": s} for s in ("paid", "open", "paid", "open", None)]
+    assert replay(topic, records)["t"].row == {"paid": 2, "share": 0.5}
 
 
 def test_a_filter_goes_with_split_keys_counts_and_maps():

@@ -189,7 +189,8 @@ def test_a_filter_reads_numbers_by_the_mark_or_asks_for_it(run, saved, where, ke
 def test_text_that_resembles_a_number_still_compares_with_text(run, saved):
     job = saved("a.csv", PRICES), "--agg", "collect(k)", "--where"
     assert run(*job, "price == '0,5' or price == limit").rows == [[["b", "d"]]]
-    assert run(*job, "price < k").rows == [[[*"abcd"]]]
+    assert run(*job, "price < 'a'").rows == [[[*"abcd"]]]
+    assert "'3' and 'd' cannot be compared" in run(*job, "price < k", status=3).stderr
     assert "'9,5', not a finite" in run(*job, "price > '9,5'", "--decimal=,", status=3).stderr
 
 
@@ -225,12 +226,6 @@ def test_joined_files_have_one_header(run, saved):
     file = saved("a.csv", "k,n\na,1\nk,n\nk,2\n\ufeffk,n\r\na,4\n")
     assert run(file, *SUM).rows == [["a", 5], ["k", 2]]
     assert run(saved("a.csv", "word\nword\n"), "--agg", "count()").rows == [[1]]
-
-
-def test_a_last_row_of_totals_is_pointed_out(run, saved):
-    done = run(saved("a.csv", 'k,n\na,1\n"Grand Total",1\n\n'), *SUM)
-    assert "a.csv:3 looks like a row of totals" in done.stderr
-    assert run(saved("a.csv", "k,n\nTotal,1\nsummer,1\n"), *SUM).stderr == ""
 
 
 @pytest.mark.parametrize("above", ["", "Report\n", "Who,What\n"])

@@ -1,7 +1,7 @@
 """A slip that would give a plausible answer is pointed out."""
 
 import pytest
-from harness import eventually
+from harness import Process, eventually
 
 from streamagg import Producer
 
@@ -46,3 +46,11 @@ def test_a_worker_whose_topics_vanish_stops_and_says_so(kafka, topic, counting):
     assert worker.ends() == 1
     assert "the job's definition is lost" in worker.log
     assert "Traceback" not in worker.log
+
+
+def test_a_query_says_what_it_is_waiting_for_and_that_a_key_is_absent(kafka, topic, counting):
+    kafka.workers.append(query := Process("query", "result", "bern", "--url", counting().url))
+    query.says(f"Waiting: there is no topic '{topic}'")
+    kafka.create(topic)
+    assert query.ends() == 0
+    assert "No row has that key" in query.log

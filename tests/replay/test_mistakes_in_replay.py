@@ -106,3 +106,21 @@ def test_a_fold_can_allow_for_rounding():
 def test_a_set_is_shown_in_order_so_that_equal_results_look_equal():
     seen = Fold(set(), lambda seen, n: seen | {n}, set.union, field="n")
     assert table_of([{"n": n} for n in (16, 8, 0)], select={"s": seen}).row == {"s": [0, 8, 16]}
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--where", "city == Bern"], "write 'Bern' with its quotes"),
+        (["--time", "year", "--window", "1d"], "the windows are in 1970"),
+    ],
+)
+def test_a_slip_in_the_flags(flags, said):
+    assert said in command("--agg", "count()", *flags, input='{"city":"Bern","year":2026}').stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "said"), [("worker rides.py", "after --job"), ("query t --port 1", "--url")]
+)
+def test_a_slip_in_a_command(words, said):
+    assert said in CliRunner().invoke(main, words.split()).stderr

@@ -309,9 +309,10 @@ def test_a_partition_that_was_idle_holds_windows_again_once_it_has_a_backlog():
 
 def test_with_no_idle_an_empty_partition_holds_every_window_and_a_replay_agrees():
     records = [{"t": 1}, {"t": 50}]
-    for idle, final in (None, False), ("1s", True):
-        topic = windowed(Window("10s", grace="0s", idle=idle))
-        assert replay(topic, records, partitions=3)["t"].rows[0]["final"] == final
+    held, idling = (windowed(Window("10s", grace="0s", idle=idle)) for idle in (None, "1s"))
+    with pytest.warns(match="partition 2 has no records"):
+        assert not replay(held, records, partitions=3)["t"].rows[0]["final"]
+    assert replay(idling, records, partitions=3)["t"].rows[0]["final"]
 
 
 def test_a_record_dated_far_ahead_is_rejected_and_closes_nothing():

@@ -37,7 +37,7 @@ export function rate(perSecond) {
 export function bytes(size) {
   if (size == null) return NONE;
   const power = Math.min(4, Math.floor(Math.log10(Math.max(size, 1)) / 3));
-  return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
+  return `${Number((size / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
 }
 
 export function span(seconds) {

@@ -6,7 +6,7 @@ import * as kinds from "./kinds.js";
 import { strip } from "./partitions.js";
 import { facts, keyOf, linkTo } from "./parts.js";
 import { glance, rowPicture, seriesPicture, watchSeries } from "./pictures.js";
-import { rateOf } from "./rates.js";
+import { isBehind, rateOf } from "./rates.js";
 import { choiceFor, rowsPanel, watchPage } from "./rows.js";
 import { sum } from "./values.js";
 
@@ -40,18 +40,19 @@ function vitals(tables) {
     tables.some((table) => of(table) === null)
       ? null
       : sum(topics.map((same) => Math.max(...same.map((table) => Number(of(table))))));
-  const lag = total((table) => table.lag);
+  const [lag, pace] = [total((table) => table.lag), total((table) => rateOf(table))];
   return [
     ["Offsets read", number(total((table) => sum(table.partitions.map((each) => each.offset))))],
-    ["Rate", rate(total((table) => rateOf(table)))],
-    ["Lag", number(lag), lag > 0 && "warn"],
+    ["Rate", rate(pace)],
+    ["Lag", number(lag), isBehind(lag, pace) && "warn"],
     ["State", bytes(sum(tables.map((table) => table.state_bytes)))],
   ];
 }
 
 function card(table) {
   const definition = kinds.definitionOf(table);
-  const troubles = ["lag", "rejected", "late", "missing"].filter((name) => table[name] > 0);
+  const troubles = ["rejected", "late", "missing"].filter((name) => table[name] > 0);
+  if (isBehind(table.lag, rateOf(table))) troubles.unshift("lag");
   const trouble = (name) =>
     h("span.warn", `${number(table[name])} ${name === "lag" ? "behind" : name}`);
   return h(

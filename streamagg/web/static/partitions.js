@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { bytes, count, number, rate } from "./format.js";
 import { facts, scroller } from "./parts.js";
 import { COLOURS, colour } from "./plot.js";
-import { rateOf } from "./rates.js";
+import { isBehind, rateOf } from "./rates.js";
 import { float } from "./values.js";
 
 const MOST_IN_VIEW = 8;
@@ -38,7 +38,7 @@ function partitions(table) {
       h("th", { scope: "row" }, h("i.swatch"), each.partition),
       h("td.bars", { "aria-hidden": true }, bar(each.offset)),
       h("td.amount", number(each.offset)),
-      h("td.amount", { class: each.lag > 0 && "warn" }, number(each.lag)),
+      h("td.amount", { class: isBehind(each.lag, rateOf(table, [each])) && "warn" }, number(each.lag)),
       h("td.amount", rate(rateOf(table, [each]))),
       h("td.amount", bytes(each.partial_bytes)),
     );

@@ -36,7 +36,10 @@ export function glance(table) {
     const list = (name, show) =>
       h(name, items.map(({ row, id, label }) => h("li", { key: id }, h("span.name", label), show(row))));
     if (shape !== undefined) return list("ul.gallery", (row) => picture(table, row, shape, {}));
-    if (isRanked) return rankedBars(items.map((each) => ({ ...each, value: each.row[measure] })));
+    if (isRanked) {
+      const bars = rankedBars(items.map((each) => ({ ...each, value: each.row[measure] })));
+      return [kinds.aggregatesOf(table).length > 1 && h("p.label", measure), bars];
+    }
     return list("ul.lines", (row) => h("div", cell(table, first, row[first], 8)));
   });
 }
@@ -106,8 +109,13 @@ function members(object, most) {
   const all = Object.entries(object);
   const line = ([name, value]) =>
     h("li", h("span.name", name), h("div", isStructured(value) ? item(value) : amount(value)));
+  const isTally = all.length > 2 && all.every(([, value]) => Number.isInteger(value) && value >= 0);
+  if (isTally) all.sort(([, a], [, b]) => b - a);
+  const some = all.slice(0, most);
   return [
-    h("ul.lines", all.slice(0, most).map(line)),
+    isTally
+      ? rankedBars(some.map(([name, value]) => ({ id: name, label: literal(name), value })))
+      : h("ul.lines", some.map(line)),
     all.length > most && h("p.note", `The first ${most} of ${count(all.length, "member")}.`),
   ];
 }

@@ -4,6 +4,9 @@ const SPAN = 5000;
 const SHORTEST_SPAN = 500;
 const histories = new Map(); // each table's offsets, from the last before the span
 
+/** By more than a second's records, which is more than is on its way. */
+export const isBehind = (lag, rate) => lag > (rate ?? 0);
+
 export const forgetOffsets = () => histories.clear();
 
 export function noteOffsets(table) {

@@ -148,7 +148,8 @@ function grid(table, page, drawn) {
     const title = `${row.window_start} to ${row.window_end}`;
     return [
       h("time", { title }, windowName(row.window_start, table.window)),
-      h("span.tag", { class: !row.final && "open" }, row.final ? "final" : "open"),
+      table.window.grace !== null &&
+        h("span.tag", { class: !row.final && "open" }, row.final ? "final" : "open"),
     ];
   };
   const line = (row, index) => {

@@ -19,9 +19,10 @@ export function timeSeries(table, { measure, windows, series }) {
   const colourOf = ({ id }) => colour(memory.colours.indexOf(id));
   const pointed = windows.findIndex(({ start }) => start && start === memory.pointed);
   const shown = pointed < 0 ? windows.length - 1 : pointed;
-  const firstOpen = windows.findLastIndex((window) => window.final) + 1;
+  const canClose = table.window.grace !== null;
+  const firstOpen = canClose ? windows.findLastIndex((window) => window.final) + 1 : windows.length;
   const open = windows.length - firstOpen;
-  const label = `${measure} over ${count(windows.length, "window")}, ${open} of them open`;
+  const label = `${measure} over ${count(windows.length, "window")}${open ? `, ${open} of them open` : ""}`;
 
   const chart = figure("series", label, ({ width, height, ease }) => {
     const [low, high] = extent([0, ...series.flatMap((each) => each.values)]);
@@ -72,7 +73,8 @@ export function timeSeries(table, { measure, windows, series }) {
       h("strong", amount(each.values[shown])),
     );
   const { start, final } = windows[shown];
-  const when = `${windowName(start, table.window)} ${table.window.zone}, ${final ? "final" : "open"}`;
+  const state = final ? "final" : canClose ? "open" : "never final without a grace";
+  const when = `${windowName(start, table.window)} ${table.window.zone}, ${state}`;
   return [chart, h("ul.legend", series.map(entry), h("li.aside", when))];
 }
 

@@ -9,6 +9,7 @@ import { parse } from "./values.js";
 
 const REST = 4; // times as long as the last request took
 const SHORTEST_REST = 200;
+const LONGEST_REST = 3000; // a request may only have been waiting for a shard
 const REST_AFTER_FAILURE = 2000;
 const WINDOWS_CHECKED_EVERY = 5000; // the clock alone can close one, which no summary shows
 const views = new Map();
@@ -52,7 +53,8 @@ async function refresh(view, wanted, load) {
       rest = REST_AFTER_FAILURE;
     }
   }
-  if (!signal.aborted) rest = Math.max(rest, REST * (performance.now() - started));
+  const took = performance.now() - started;
+  if (!signal.aborted) rest = Math.max(rest, Math.min(REST * took, LONGEST_REST));
   Object.assign(view, { isLoading: false, restUntil: performance.now() + rest });
   redraw();
   setTimeout(redraw, rest + 1);
