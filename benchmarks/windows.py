@@ -29,7 +29,7 @@ from benchmarks.workload import JOB, Orders, cluster, spelt
 from streamagg import Client
 
 _START = 1_735_689_600  # the first second of 2025
-_MOST_EMITTED = 3 * MILLION  # rows
+_MOST_EMITTED = MILLION  # rows
 
 
 class Spans(NamedTuple):
@@ -160,21 +160,28 @@ _COUNT = click.IntRange(1)
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--events", type=_COUNT, default=20 * MILLION)
-@click.option("--keys", "key_counts", type=_COUNT, multiple=True, default=[1000, 100_000])
-@click.option("--rate", type=_COUNT, default=10_000, help="Events in a second of event time.")
+@click.option(
+    "--load",
+    "loads",
+    type=(_COUNT, _COUNT),
+    multiple=True,
+    default=[(1000, 10_000), (100_000, 100_000), (100_000, 10_000)],
+    metavar="KEYS RATE",
+    help="So many keys, and so many events in a second of event time.",
+)
 @click.option("--repeats", type=_COUNT, default=1, help="The median counts.")
-def main(events: int, key_counts: tuple[int, ...], rate: int, repeats: int) -> None:
+def main(events: int, loads: tuple[tuple[int, int], ...], repeats: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the broker is stopped
     gc.disable()
     os.sched_setaffinity(0, OTHER_CORES)
     print("Events for each CPU-second, and their share of the figure above.\n")
     with cluster() as (_, kafka):
-        for keys in key_counts:
+        for keys, rate in loads:
             table = _table(kafka, events, keys, rate, repeats)
-            print(f"### Count and sum by {keys:,} skewed keys\n\n{table}", flush=True)
+            print(f"### {keys:,} skewed keys, {rate:,} events a second\n\n{table}", flush=True)
             gc.collect()
     print(f"### Setting\n\n{report.setting([report.OURS])}", end="")
-    print(f"- {events:,} events, {rate:,} in each second of their time; median of {repeats}")
+    print(f"- {events:,} events; median of {repeats}")
 
 
 if __name__ == "__main__":

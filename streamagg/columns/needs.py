@@ -49,7 +49,8 @@ def meet(need: Need, column: Column) -> Column:
     least, greatest = column.kinds.min(), column.kinds.max()
     if need is Need.TRUTH:
         return column if greatest <= TRUE else _truths(column)
-    if least == greatest == _KIND_AFTER[need][least] == (INT if need is Need.NUMBER else TEXT):
+    plain = (INT,) if need is Need.NUMBER else (INT, TEXT)
+    if least == greatest == _KIND_AFTER[need][least] and least in plain:
         return column
     kinds = _KIND_AFTER[need]
     kinds = np.full(len(column), kinds[least]) if least == greatest else kinds.take(column.kinds)

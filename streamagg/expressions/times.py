@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamagg.columns import _keys
 from streamagg.columns._index import KeyIndex
-from streamagg.columns.arrays import Floats, Ints
+from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch, Computed, Expression, brief
 from streamagg.columns.column import BAD, FLOAT, INT, NULL, TEXT, Column
 from streamagg.columns.fields import TIMESTAMP
@@ -68,6 +68,8 @@ def read_times(
     as_numbers: Callable[[], Column] | None = None,  # for a batch that has a decimal mark
 ) -> Column:
     """Null stays null, and any other value that is no time is BAD."""
+    if format in (None, "epoch") and (unit := _recent_unit(values)):
+        return Column.of_numbers(values.cells * unit)
     if format in (None, "epoch"):
         times, local = _iso.read(values)
         if (unread := times.kinds != INT).any():
@@ -91,7 +93,7 @@ def read_times(
 def _from_epoch(values: Column, numbers: Column, *, surely: bool) -> Column:
     floats = numbers.to_floats()
     present = np.abs(floats) < 2**50
-    if not (surely or _are_recent(floats)):
+    if not surely:
         present &= ~((numbers.kinds == INT) & _spell_dates(numbers))
     if not surely and TEXT in values.kinds:
         texts = values.kinds == TEXT
@@ -115,10 +117,14 @@ def _from_days(numbers: Column) -> Column:
     return Column.of_numbers(milliseconds * 1000, present)
 
 
-def _are_recent(floats: Floats) -> bool:
-    """As epoch seconds or milliseconds. None of these spells a date."""
-    least, greatest = floats.min(initial=np.inf), floats.max(initial=0)
-    return bool((least >= 1e8 and greatest < 1e11) or (least >= 1e12 and greatest < 1e13))
+def _recent_unit(values: Column) -> int | None:
+    """If all are whole epoch seconds, or all milliseconds, in a range where none spells a date."""
+    if not len(values) or not values.kinds.min() == values.kinds.max() == INT:
+        return None
+    least, greatest = values.cells.min(), values.cells.max()
+    if least >= 10**8 and greatest < _MILLISECONDS_FROM:
+        return SECOND
+    return 1000 if least >= 10**12 and greatest < 10**13 else None
 
 
 def _spell_dates(numbers: Column) -> NDArray[np.bool_]:

@@ -133,3 +133,10 @@ def test_spans_and_zones():
 def test_a_format_that_would_drop_the_pm_is_refused():
     with pytest.raises(UsageError, match="%I and %p together"):
         Topic("t").table("t", select="count()", time="t", time_format="%d/%m/%Y %H:%M %p")
+
+
+@given(st.lists(st.integers(10**8, 10**11 - 1) | st.integers(10**12, 10**13), min_size=1))
+def test_epoch_times_read_the_same_alone_and_among_others(numbers):
+    expected = [EPOCH + timedelta(milliseconds=n * (1000 if n < 10**11 else 1)) for n in numbers]
+    assert [read([n])[0] for n in numbers] == read(numbers) == expected
+    assert read([*numbers, "2024-01-31"])[:-1] == expected
