@@ -116,8 +116,8 @@ def json_reader(data):
 def csv_reader(data):
     for delimiter, last in itertools.product([-1, ord(",")], [False, True]):
         _csv.cut(alone(data).heap, delimiter, last)
-    for padded in False, True:
-        for column in _csv.split(alone(data), ord(","), padded, 3, [0, 2])[0]:
+    for padded, widest in itertools.product([False, True], [3, 5]):
+        for column in _csv.split(alone(data), ord(","), padded, 3, widest, [0, 2])[0]:
             column.to_list()
 
 
