@@ -40,18 +40,30 @@ def measure(
     kafka.create(topic, PARTITIONS)
     trial = Trial(kafka, topic, workload.kind, events, 0)
     try:
-        for engine, size in sorted(sizes.items(), key=lambda pair: pair[1]):
-            if size > (filled := trial.size):
-                trial = Trial(kafka, topic, workload.kind, events, size)
-                with on([ENGINE_CORE]):  # it is free, and the broker has much to do
-                    fill(trial, workload, filled)
-            try:
-                yield engine, Result(size, _median([_run(engine, trial) for _ in range(repeats)]))
-            except Exception as error:  # whatever befalls one engine, the others still run
-                print(f"{topic}: {engine.title}: {error}", file=sys.stderr)
-                yield engine, str(error).partition("\n")[0] or type(error).__name__
+        for size in sorted(set(sizes.values())):
+            filled, trial = trial.size, Trial(kafka, topic, workload.kind, events, size)
+            with on([ENGINE_CORE]):  # it is free, and the broker has much to do
+                fill(trial, workload, filled)
+            yield from _in_turns([each for each in sizes if sizes[each] == size], trial, repeats)
     finally:
         kafka.delete(topic)
+
+
+def _in_turns(
+    engines: list[Engine], trial: Trial, repeats: int
+) -> Iterator[tuple[Engine, Result | str]]:
+    """They take turns, so that a change in the machine's speed falls on all alike."""
+    runs: dict[Engine, list[Run]] = {engine: [] for engine in engines}
+    for _ in range(repeats):
+        for engine in list(runs):
+            try:
+                runs[engine].append(_run(engine, trial))
+            except Exception as error:  # whatever befalls one engine, the others still run
+                print(f"{trial.topic}: {engine.title}: {error}", file=sys.stderr)
+                del runs[engine]
+                yield engine, str(error).partition("\n")[0] or type(error).__name__
+    for engine, each in runs.items():
+        yield engine, Result(trial.size, _median(each))
 
 
 def _run(engine: Engine, trial: Trial) -> Run:
