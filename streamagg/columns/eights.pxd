@@ -38,3 +38,8 @@ cdef inline uint64_t eight_digits(uint64_t word) noexcept nogil:
     word = (word * 10 + (word >> 8)) & <uint64_t>0x00FF00FF00FF00FFULL
     word = (word * 100 + (word >> 16)) & <uint64_t>0x0000FFFF0000FFFFULL
     return (word * 10000 + (word >> 32)) & <uint64_t>0xFFFFFFFFULL
+
+
+cdef inline uint64_t first_digits(uint64_t word, int count) noexcept nogil:
+    """The number that the first 0 to 7 bytes spell."""
+    return eight_digits(word << 8 * (7 - count) << 8 | (EACH * c'0') >> 8 * count)

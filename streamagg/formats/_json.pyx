@@ -97,6 +97,11 @@ cdef inline Text value(Reader* reader, Text start, Node* node, int depth) noexce
     if first == c'"':
         kind, p = TEXT, string(&reader.scanner, start + 1)
     elif is_digit(first) or first == c'-':
+        if node and node.column and first != c'-':
+            p = natural(&reader.scanner, start, &node.column.cells[reader.row])
+            if p:
+                node.column.kinds[reader.row] = INT
+                return p
         kind, p = INT, number(&reader.scanner, start)
     elif first == c'{' or first == c'[':
         kind, p = JSON, container(reader, start, node.child if node else NULL, depth + 1)

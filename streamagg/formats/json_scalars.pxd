@@ -8,8 +8,14 @@ from libc.string cimport memcmp
 
 from streamagg.columns.cells cimport FALSE, NONE, TRUE, load8
 from streamagg.columns.decimal cimport LONGEST_NUMBER, is_digit
-from streamagg.columns.eights cimport HIGH, below, equal, first_marked, not_digits
+from streamagg.columns.eights cimport *
 from streamagg.columns.utf8 cimport read_char, write_char
+
+cdef extern from * nogil:
+    """
+    static const uint32_t TENS[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000};
+    """
+    const uint32_t TENS[8]
 
 ctypedef const uint8_t* Text
 
@@ -68,6 +74,29 @@ cdef inline Text number(Scanner* scanner, Text start) noexcept nogil:
     if not p:
         return fail(scanner, SYNTAX)
     return p if p - start <= LONGEST_NUMBER else fail(scanner, TOO_LONG)
+
+
+cdef inline Text natural(Scanner* scanner, Text start, int64_t* cell) noexcept nogil:
+    """The commonest numbers, read as they are checked: up to 15 digits, and nothing else.
+
+    `start` is at a digit. NULL is no fault, and leaves the number to `number`.
+    """
+    cdef Text p = start
+    cdef uint64_t word, high = 0
+    cdef int count
+    if scanner.heap_end - p < 16:
+        return NULL
+    word = load8(p)
+    if not not_digits(word):
+        high, word, p = eight_digits(word), load8(p + 8), p + 8
+        if not not_digits(word):
+            return NULL
+    count = first_marked(not_digits(word))
+    p += count
+    if p >= scanner.end or p[0] == c'.' or p[0] | 0x20 == c'e' or start[0] == c'0' and p > start + 1:
+        return NULL
+    cell[0] = high * TENS[count] + first_digits(word, count)
+    return p
 
 
 cdef inline Text literal(Scanner* scanner, Text p, uint8_t* kind) noexcept nogil:

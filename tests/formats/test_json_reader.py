@@ -104,6 +104,7 @@ SAMPLES = [
     '{"a": {"a": -12.5e+3, "é": [true, false, null]}, "": 0, "b": "plain text of some length"}',
     '{"a":[0.10,{"a":"\\ud83d\\ude00\\n\\"\\\\\\/é€😀"},[]],"é":18446744073709551616,"b":{}}',
 ]
+TAILS = ["}", " }", ".5}", "e1}", "E1}", ".}", "e}", "x}", ""]
 
 
 def test_every_change_of_one_byte():
@@ -112,6 +113,15 @@ def test_every_change_of_one_byte():
             start, rest = sample[:place], sample[place + 1 :]
             changed = [start + bytes([byte]) + rest for byte in range(256)]
             assert_read_as_the_standard_says(each_after(sample, [start, start + rest, *changed]))
+
+
+def test_runs_of_digits_of_every_length():
+    runs = [digits[:n] for digits in ("9182736450" * 2, "0" * 20, "9" * 20) for n in range(21)]
+    numbers = [sign + run + tail for run in runs for sign in ("", "-") for tail in TAILS]
+    documents = [b'{"a":%b' % number.encode() for number in numbers]
+    assert_read_as_the_standard_says(each_after(b'{"a":1}', documents), [("a",)])
+    for document in documents:  # at the end of the memory
+        assert_read_as_the_standard_says([document], [("a",)])
 
 
 def test_random_splices():
