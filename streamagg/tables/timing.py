@@ -10,6 +10,7 @@ from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import INT, Column
 from streamagg.expressions.times import EARLIEST
+from streamagg.tables._lagging import lagging
 from streamagg.tables.window import Windowing
 
 
@@ -40,8 +41,8 @@ def time_rows(
     if windowing.grace is None or not len(batch):
         return Timing(panes, late, {}, {})
     partition = int(batch.partitions[0])
-    running = np.maximum(np.maximum.accumulate(times), greatest.get(partition, EARLIEST))
-    late, arrivals = windowing.late(times, running), {}
+    rows, leads, latest = lagging(times, greatest.get(partition, EARLIEST), windowing.grace)
+    late, arrivals = rows[windowing.had_closed(panes[rows], leads)], {}
     if passing is not None:
         late = np.intersect1d(late, passing, assume_unique=True)
     if windowing.keep is not None:
@@ -49,5 +50,4 @@ def time_rows(
         entering[late[:0] if passing is None else passing], entering[late] = True, False
         distinct, counts = np.unique(panes[entering], return_counts=True)
         arrivals = dict(zip(distinct.tolist(), counts.tolist(), strict=True))
-    reached = {partition: int(running[-1])} if running[-1] > EARLIEST else {}
-    return Timing(panes, late, reached, arrivals)
+    return Timing(panes, late, {partition: latest} if latest > EARLIEST else {}, arrivals)

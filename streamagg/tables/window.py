@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from streamagg.columns.arrays import Ints
+from streamagg.columns.arrays import Ints, Mask
 from streamagg.columns.column import Column
 from streamagg.errors import UsageError
 from streamagg.expressions.times import parse_span, spell_span
@@ -118,12 +118,10 @@ class Windowing:
     def first_starting_from(self, time: int) -> int:
         return int(self.last_window(self.panes_at(np.array([time - 1])))[0]) + 1
 
-    def late(self, times: Ints, greatest: Ints) -> Ints:
-        """The rows whose earliest window had closed, given the greatest time up to each."""
+    def had_closed(self, panes: Ints, greatest: Ints) -> Mask:
+        """Whether the earliest window of each pane is final, given the greatest time by then."""
         assert self.grace is not None
-        rows = np.flatnonzero(times < greatest - self.grace)
-        own, open_ = self.panes_at(times[rows]), self.panes_at(greatest[rows] - self.grace)
-        return rows[self.first_window(own) < self.first_window(open_)]
+        return self.first_window(panes) < self.first_window(self.panes_at(greatest - self.grace))
 
     def starts(self, windows: Ints) -> Column:
         return self._spelt(windows * self.step)

@@ -1,0 +1,3 @@
+from streamagg.columns.arrays import Ints
+
+def lagging(times: Ints, greatest: int, grace: int) -> tuple[Ints, Ints, int]: ...
