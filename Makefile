@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/streamagg demo $(ARGS)
 
 test: .venv/installed .venv/tools
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: .venv/installed .venv/tools
 	$(BIN)/ruff check .

@@ -6,7 +6,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # Compensated sums and exact orientation tests need every product rounded, so no fused multiply-add.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-finline-limit=2000"]
+FLAGS = ["-g0", "-ffp-contract=off"]
+FAST = ["-O0"] if os.environ.get("STREAMAGG_UNOPTIMISED") else ["-O3", "-finline-limit=2000"]
 
 # Cython's support for arrays is most of what there is to compile, so the kernels share one copy.
 SHARED = "streamagg._cython"
@@ -14,7 +15,7 @@ SHARED = "streamagg._cython"
 setup(
     ext_modules=cythonize(
         [
-            Extension("*", ["streamagg/**/*.pyx"], extra_compile_args=FLAGS),
+            Extension("*", ["streamagg/**/*.pyx"], extra_compile_args=FLAGS + FAST),
             Extension(SHARED, [], extra_compile_args=["-O1", "-g0"]),
         ],
         shared_utility_qualified_name=SHARED,

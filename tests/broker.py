@@ -18,6 +18,7 @@ from pathlib import Path
 KAFKA = "4.4.0"
 LOGGING = [("org.slf4j", "slf4j-api", "2.0.20"), ("org.slf4j", "slf4j-simple", "2.0.20")]
 ARTIFACTS = [("org.apache.kafka", "kafka_2.13", KAFKA), *LOGGING]
+BRIEF = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]  # a JVM that starts sooner
 CLUSTER_ID = "c3RyZWFtYWdnLXRlc3RzIQ"  # any 16 bytes, in base64
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamagg"
 LIBS = CACHE / f"kafka-{KAFKA}"
@@ -77,7 +78,7 @@ class Broker:
         A `brief` node starts sooner, and never gets up to full speed.
         """
         fetch_jars()
-        self._options = ["-Xmx1g", *["-XX:TieredStopAtLevel=1"] * brief]
+        self._options = ["-Xmx1g", *BRIEF * brief]
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.controller = joining.controller if joining else f"127.0.0.1:{free_port()}"

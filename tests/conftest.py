@@ -16,6 +16,16 @@ def corpus():
     return Path(os.environ["STREAMAGG_CORPUS"]).resolve()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share something slow to start go to one process."""
+    for item in items:
+        if hasattr(item.module, "local_spark"):
+            item.add_marker(pytest.mark.xdist_group("spark"))
+        elif item.path.stem in ("test_dashboard", "test_security"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """In CI everything must run, so a skip is a failure."""

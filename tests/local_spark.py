@@ -7,6 +7,7 @@ import sys
 from datetime import UTC, datetime
 
 import pytest
+from broker import BRIEF
 
 KAFKA_SOURCE = (
     "key binary, value binary, topic string, partition int, offset long, timestamp timestamp, "
@@ -24,7 +25,7 @@ def session():
         "spark.master": "local[2]",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",  # starts sooner
+        "spark.driver.extraJavaOptions": " ".join(BRIEF),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }

@@ -13,7 +13,7 @@ def java():
 
 @pytest.fixture(scope="session")
 def server(java):
-    with broker.running() as running:
+    with broker.running(brief=True) as running:
         yield running
 
 

@@ -1,4 +1,5 @@
 import signal
+from functools import partial
 
 import broker
 import pytest
@@ -9,7 +10,8 @@ from streamagg import Producer
 @pytest.fixture
 def server(java):
     """The first of two brokers. The `second` may be stopped."""
-    with broker.running(replicas=2) as first, broker.running(joining=first, replicas=2) as second:
+    running = partial(broker.running, replicas=2, brief=True)
+    with running() as first, running(joining=first) as second:
         first.second = second
         yield first
 

@@ -30,7 +30,7 @@ from streamagg import (
     Sum,
 )
 from streamagg.aggregators.count import _Counts
-from streamagg.testing import check_laws
+from streamagg.testing import check_laws, search
 
 NUMBERS = [None, 0, 1, -7, 0.1, 2.5, -1e-3, 1e15, 2**53 + 1, 2**63 - 1, -(2**63), 10**30]
 VALUES = [{"x": x} for x in NUMBERS]
@@ -142,7 +142,10 @@ def forest(records):
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
-def test_a_built_in_is_lawful_and_its_state_stays_small(aggregator, samples, reference):
+def test_a_built_in_is_lawful_and_its_state_stays_small(
+    aggregator, samples, reference, monkeypatch
+):
+    monkeypatch.setattr(search, "_CASES", 40)  # each has property tests of its own too
     check_laws(aggregator, samples, reference)
 
 
