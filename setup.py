@@ -7,6 +7,7 @@ from setuptools import Extension, setup
 
 # Compensated sums and exact orientation tests need every product rounded, so no fused multiply-add.
 FLAGS = ["-g0", "-ffp-contract=off"]
+# A build that only checks the packaging can skip the optimiser, which takes most of the time.
 FAST = ["-O0"] if os.environ.get("STREAMAGG_UNOPTIMISED") else ["-O3", "-finline-limit=2000"]
 
 # Cython's support for arrays is most of what there is to compile, so the kernels share one copy.
