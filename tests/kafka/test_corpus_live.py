@@ -5,6 +5,7 @@ import json
 import runpy
 
 import local_spark
+import pytest
 
 from streamagg import spark
 from streamagg.testing import replay
@@ -35,6 +36,7 @@ FILES = {
 }
 
 
+@pytest.mark.timeout(400)
 def test_kafka_replay_and_spark_agree_on_the_known_answers(kafka, topic, corpus, tmp_path):
     (job := tmp_path / "job.py").write_text(JOB.format(topic))
     workers = [kafka.worker("--job", job, "--shards", 2) for _ in range(2)]
