@@ -118,6 +118,13 @@ def forest(records):
     return {"weight": sum(w for *_, w in edges), **sizes, "edges": edges}
 
 
+@pytest.fixture
+def fewer_cases(monkeypatch):
+    """Each built-in has property tests of its own too."""
+    monkeypatch.setattr(search, "_CASES", 40)
+
+
+@pytest.mark.usefixtures("fewer_cases")
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("aggregator", "samples", "reference"),
@@ -142,13 +149,11 @@ def forest(records):
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
-def test_a_built_in_is_lawful_and_its_state_stays_small(
-    aggregator, samples, reference, monkeypatch
-):
-    monkeypatch.setattr(search, "_CASES", 40)  # each has property tests of its own too
+def test_a_built_in_is_lawful_and_its_state_stays_small(aggregator, samples, reference):
     check_laws(aggregator, samples, reference)
 
 
+@pytest.mark.usefixtures("fewer_cases")
 def test_collect_is_lawful_and_its_state_grows():
     with pytest.warns(UserWarning, match=r"collect\(x\): its state grows as fast as its input"):
         check_laws(Collect("x"), [*VALUES, {"x": "text"}, {"x": [1, {}]}], present)
