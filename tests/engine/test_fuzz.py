@@ -2,4 +2,4 @@ from fuzz import fuzz
 
 
 def test_the_decoders_survive_mutated_input():
-    assert min(fuzz(range(60), seed=0).values()) > 300
+    assert min(fuzz(range(200), seed=0).values()) > 1000
