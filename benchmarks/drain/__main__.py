@@ -103,7 +103,7 @@ def _drain(
     sizes: dict[Engine, int] = {}
     for (name, workload), engine in product(workloads.items(), engines):
         entrant = engine if isinstance(engine, Peer) else replace(engine, own=workload.own)
-        if events := round(entrant.events(workload.kind, workload.events) * scale):
+        if events := round(entrant.events(name, workload) * scale):
             entrants[name].append(entrant)
             sizes[entrant] = max(events, sizes.get(entrant, 0))
     if not sizes:

@@ -15,6 +15,7 @@ from pathlib import Path
 from benchmarks.drain import environments, worker
 from benchmarks.drain.events import Answer, Own
 from benchmarks.drain.trial import Trial
+from benchmarks.drain.workloads import Workload
 from benchmarks.meter import Meter, Run
 from benchmarks.workload import PARTITIONS
 from tests.broker import KAFKA
@@ -30,9 +31,9 @@ class Engine:
     own: str = field(default="", kw_only=True)  # as a workload's
     command: tuple[str, ...] = field(default=tuple(STREAMAGG), kw_only=True)
 
-    def events(self, kind: str, whole: int) -> int:
+    def events(self, name: str, workload: Workload) -> int:
         """How many of a topic's events it is given, at a scale of 1. Zero if it sits out."""
-        return whole
+        return workload.events
 
     def expected(self, trial: Trial) -> Answer:
         return trial.answer
@@ -51,10 +52,10 @@ def baseline(folder: Path) -> Engine:
 @dataclass(frozen=True, eq=False)
 class Peer(Engine):
     program: str  # in benchmarks/peers
-    most: Mapping[str, int]  # events for each kind of workload: some seconds' worth
+    most: Mapping[str, int]  # events for a workload, or for each of a kind: some seconds' worth
 
-    def events(self, kind: str, whole: int) -> int:
-        return min(self.most.get(kind, 0), whole)
+    def events(self, name: str, workload: Workload) -> int:
+        return min(self.most.get(name, self.most.get(workload.kind, 0)), workload.events)
 
     @functools.cached_property
     def _command(self) -> list[str]:
@@ -125,8 +126,8 @@ class JavaPeer(Peer):
 
 
 class Ceiling(Peer):
-    def events(self, kind: str, whole: int) -> int:
-        return whole
+    def events(self, name: str, workload: Workload) -> int:
+        return workload.events
 
     def expected(self, trial: Trial) -> Answer:
         return {"events": trial.size}
@@ -152,7 +153,8 @@ ENGINES = {
         "plain_loop",
         _counting(3_000_000, 1_500_000, 1_500_000)
         | dict.fromkeys(["scattered", "votes", "points", "circle", "hulls", "edges"], 3_000_000)
-        | {"avro": 1_500_000, "protobuf": 1_500_000, "revenue": 1_000_000},
+        | {"avro": 1_500_000, "protobuf": 1_500_000, "revenue": 1_000_000}
+        | {"many-keys": sys.maxsize},  # or it would meet only half of the keys
     ),
     # Neither of these two reads Protobuf in Confluent's frame. ClickHouse's hull of the circle is
     # not exact.
