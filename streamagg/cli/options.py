@@ -1,14 +1,12 @@
 """The options that several commands share."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
+from streamagg.embedded import values
 from streamagg.errors import UsageError
-from streamagg.expressions.times import parse_span
-from streamagg.expressions.zones import SECOND
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 REJECTED = 3  # the exit status
@@ -31,10 +29,8 @@ class Span(click.ParamType):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        """A bare number is seconds."""
-        text = f"{value}s" if str(value)[-1:].isdigit() else str(value)
         try:
-            return parse_span(text, "it") / SECOND
+            return values.seconds(value, "it")
         except UsageError as error:
             self.fail(str(error), param, ctx)
 
@@ -45,9 +41,10 @@ class Size(click.ParamType):
     name = "size"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if not (found := re.fullmatch(r"(?i)(\d{1,9}(?:\.\d+)?) ?([KMGT])(?:i?B)?", str(value))):
-            self.fail(f"a size is such as 500MB or 2GB, not {value!r}", param, ctx)
-        return int(float(found[1]) * 1024 ** (1 + "KMGT".index(found[2].upper())))
+        try:
+            return values.size(value)
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
 
 
 def _listed(context: click.Context, option: click.Parameter, given: Sequence[str]) -> list[str]:

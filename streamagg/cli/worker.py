@@ -1,11 +1,9 @@
 """`streamagg worker`."""
 
-import contextlib
+import asyncio
 import gc
 import logging
-from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Unpack
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 import click
@@ -15,15 +13,10 @@ from streamagg.cli.allocator import keep_freed_memory, release_memory_when_quiet
 from streamagg.cli.jobs import LiveJobFlags, live_job, live_topics_of
 from streamagg.cli.processes import run_processes
 from streamagg.cli.stopping import run_until_stopped
+from streamagg.embedded.worker import Worker
 from streamagg.errors import UsageError
 from streamagg.job.definition import MOST_SHARDS
-from streamagg.job.position import EARLIEST, LATEST
-from streamagg.job.settings import Settings
-from streamagg.job.topic import Topic
-from streamagg.kafka.cluster import Broker
 from streamagg.runtime.parallel import cores
-from streamagg.runtime.tasks import Tasks
-from streamagg.web.access import Access, token_of
 from streamagg.web.client.failover import check_url
 
 log = logging.getLogger("streamagg")
@@ -40,7 +33,7 @@ log = logging.getLogger("streamagg")
 )
 @click.option(
     "--from",
-    "start",
+    "from_",
     metavar="WHEN",
     help="Where a new job starts: earliest, latest, or an ISO 8601 time.  [default: earliest]",
 )
@@ -87,27 +80,7 @@ log = logging.getLogger("streamagg")
     show_default=True,
     help="What all queries together may hold.",
 )
-def command(
-    broker: str | None,
-    client_config: str | None,
-    shards: int | None,
-    start: str | None,
-    host: str,
-    port: int,
-    token: str | None,
-    allow_anonymous: bool,
-    processes: int,
-    advertise: str | None,
-    emit: bool,
-    emit_every: float,
-    emit_final: bool,
-    replication_factor: int | None,
-    allow_missing: bool,
-    allow_compacted: bool,
-    drop_table: tuple[str, ...],
-    query_memory: int,
-    **job: Unpack[LiveJobFlags],
-) -> None:
+def command(processes: int, port: int, advertise: str | None, **flags: Any) -> None:
     """Keep a topic's tables live and serve them over HTTP, until stopped.
 
     Start more workers with the same job, anywhere, and they share the work.
@@ -117,39 +90,27 @@ def command(
       streamagg worker --topic-pattern 'logs.*' --by 'topic=topic()' --agg 'count()'
       streamagg worker --job orders.py --port 6067
     """
-    topics = live_topics_of(job)
-    tables = (table for topic in topics for table in topic.tables.values())
-    windows = (table.windowing for table in tables if table.outputs.windowed)
-    if emit_final and not (emit and any(each and each.grace is not None for each in windows)):
-        raise UsageError(
-            "--emit-final needs a --window with a --grace, or a --session with one, and cannot "
-            "go with --no-emit"
-        )
-    cluster = Broker.at(broker, client_config)
-    settings = Settings(
-        app=job["app"],
-        shards=shards,
-        start=None if start is None else _start(start),
-        replication_factor=replication_factor,
-        emit_every=max(emit_every, 0.01) if emit else None,
-        emit_final=emit_final,
-        allow_missing=allow_missing,
-        allow_compacted=allow_compacted,
-        drop_tables=drop_table,
-        query_memory=query_memory,
-        cores=max(cores() // processes, 1),
-    )
+    # Each flag that is not about the job is the argument of Worker that has its name.
+    job = {name: flags.pop(name) for name in LiveJobFlags.__annotations__ if name in flags}
+    topics = live_topics_of(cast(LiveJobFlags, job))
     url = advertise and check_url(advertise)
     if url and processes > 1 and not (port and urlsplit(url).port):
         raise UsageError("with --processes, give --advertise the port of the first worker")
-
-    access = Access(host, port, token_of(token), allow_anonymous, urlsplit(url or "").hostname)
+    workers = [
+        Worker(
+            topics,
+            app=job["app"],
+            port=port and port + number,
+            advertise=url and _with_port_raised(url, number),
+            cores=max(cores() // processes, 1),
+            **flags,
+        )
+        for number in range(processes)
+    ]
 
     def work(number: int) -> None:
         keep_freed_memory()
-        own_url = url and _with_port_raised(url, number)
-        own_access = replace(access, port=port and port + number)
-        run_until_stopped(_work(topics, cluster, settings, own_access, own_url))
+        run_until_stopped(_work(workers[number]))
         log.info("stopped, as asked")
 
     if processes == 1:
@@ -163,47 +124,8 @@ def _with_port_raised(url: str, step: int) -> str:
     return url.replace(f":{parts.port}", f":{parts.port + step}", 1) if parts.port else url
 
 
-def _start(when: str) -> int:
-    if when in ("earliest", "latest"):
-        return EARLIEST if when == "earliest" else LATEST
-    try:
-        moment = datetime.fromisoformat(when)
-    except ValueError:
-        raise UsageError(
-            f"--from takes earliest, latest, or a time like 2026-03-29T12:00:00Z, not {when!r}"
-        ) from None
-    return max(0, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000))
-
-
-def _tell_of_open_windows(topics: list[Topic]) -> None:
-    for name, table in (each for topic in topics for each in topic.tables.items()):
-        if table.windowing and table.windowing.grace is None:
-            log.info("table %r has no --grace, so its windows stay, and none becomes final", name)
-        elif table.windowing and table.windowing.idle is None:
-            log.info("table %r has no --idle, so a quiet partition holds its windows open", name)
-
-
-async def _work(
-    topics: list[Topic], broker: Broker, settings: Settings, access: Access, url: str | None
-) -> None:
-    # Faust takes a second to import, which --help and a wrong call should not wait for.
-    from streamagg.kafka.environment import KafkaEnvironment
-    from streamagg.web.server.app import serving
-    from streamagg.worker.worker import Worker
-
-    gc.freeze()  # or each full collection would walk all the modules, and hold up queries
-    environment = KafkaEnvironment(broker)
-    async with contextlib.AsyncExitStack() as stack:
-        logs = [await stack.enter_async_context(environment.connect()) for _ in topics]
-        workers = [
-            Worker(t, settings, environment, log) for t, log in zip(topics, logs, strict=True)
-        ]
-        own_url = await stack.enter_async_context(serving(workers, access))
-        url, tasks = url or own_url, await stack.enter_async_context(Tasks())
-        log.info("serving at %s", url)
-        if access.is_open:
-            log.warning("anyone who can reach %s can read the tables", url)
-        _tell_of_open_windows(topics)
-        tasks.start(release_memory_when_quiet())
-        for worker in workers:
-            tasks.start(worker.run(url))
+async def _work(worker: Worker) -> None:
+    async with worker:
+        gc.freeze()  # or each full collection would walk all the modules, and hold up queries
+        await release_memory_when_quiet()
+        await asyncio.Event().wait()  # where there is no glibc

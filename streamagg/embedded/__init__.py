@@ -1,0 +1,1 @@
+"""A worker on Kafka, with its server, as one object. The `worker` command runs one too."""

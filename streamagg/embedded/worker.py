@@ -1,0 +1,115 @@
+"""The worker that programs use."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Self
+from urllib.parse import urlsplit
+
+from streamagg.embedded import topics, values
+from streamagg.embedded.background import Background, Block
+from streamagg.errors import UsageError
+from streamagg.job.definition import MOST_SHARDS
+from streamagg.job.settings import Settings
+from streamagg.job.topic import Topic
+from streamagg.kafka.broker import Broker
+from streamagg.runtime import parallel
+from streamagg.runtime.tasks import Tasks
+from streamagg.web.access import Access, token_of
+from streamagg.web.client.failover import check_url
+from streamagg.web.server.app import serving
+from streamagg.worker.worker import Worker as JobWorker
+
+log = logging.getLogger("streamagg")
+
+
+class Worker:
+    """Keeps a topic's tables live, for as long as its `async with` block lasts.
+
+    The keyword arguments are the flags of `streamagg worker`. It may keep so many `cores` busy.
+    """
+
+    def __init__(
+        self,
+        topic: Topic | Sequence[Topic],
+        *,
+        broker: str | None = None,
+        client_config: str | os.PathLike[str] | None = None,
+        app: str = "streamagg",
+        shards: int | None = None,
+        from_: str | datetime | None = None,
+        emit: bool = True,
+        emit_every: float | str = "1s",
+        emit_final: bool = False,
+        replication_factor: int | None = None,
+        allow_missing: bool = False,
+        allow_compacted: bool = False,
+        drop_table: str | Sequence[str] = (),
+        query_memory: int | str = "1GB",
+        cores: int | None = None,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        advertise: str | None = None,
+        token: str | None = None,
+        allow_anonymous: bool = False,
+    ) -> None:
+        self._settings = Settings(
+            app=app,
+            shards=values.whole(shards, "shards", 1, MOST_SHARDS),
+            start=values.start(from_, "--from"),
+            replication_factor=values.whole(replication_factor, "replication_factor", 1),
+            emit_every=max(values.seconds(emit_every, "emit_every"), 0.01) if emit else None,
+            emit_final=emit_final,
+            allow_missing=allow_missing,
+            allow_compacted=allow_compacted,
+            drop_tables=(drop_table,) if isinstance(drop_table, str) else tuple(drop_table),
+            query_memory=values.size(query_memory),
+            cores=values.whole(cores, "cores", 1) or parallel.cores(),
+        )
+        self._topics = topics.checked(topic, self._settings)
+        self._broker = Broker.at(broker, client_config)
+        self._advertised = advertise and check_url(advertise)
+        name = urlsplit(self._advertised or "").hostname
+        self._access = Access(host, port, token_of(token), allow_anonymous, name)
+        self._background: Background | None = None
+
+    async def __aenter__(self) -> Self:
+        if self._background and not self._background.task.done():
+            raise UsageError("this worker is running already")
+        self._background = Background(self._run)
+        await self._background.enter()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._background:
+            await self._background.leave()
+
+    async def _run(self, block: Block) -> None:
+        # Faust takes a second to import, which --help and a wrong call should not wait for.
+        from streamagg.kafka.environment import KafkaEnvironment
+
+        environment = KafkaEnvironment(self._broker)
+        async with contextlib.AsyncExitStack() as stack:
+            workers = []
+            for topic in self._topics:
+                connection = await stack.enter_async_context(environment.connect())
+                workers.append(JobWorker(topic, self._settings, environment, connection))
+            own_url = await stack.enter_async_context(serving(workers, self._access))
+            url = self._advertised or own_url
+            log.info("serving at %s", url)
+            if self._access.is_open:
+                log.warning("anyone who can reach %s can read the tables", url)
+            topics.tell_of_open_windows(self._topics)
+            async with Tasks() as tasks:
+                running = {worker: tasks.start(worker.run(url)) for worker in workers}
+                await block()
+                await _stop(running)
+
+
+async def _stop(running: dict[JobWorker, asyncio.Task[None]]) -> None:
+    """Every planned stop comes here, while the workers still run and HTTP still serves."""
+    for task in running.values():
+        task.cancel()
