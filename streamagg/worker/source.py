@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from streamagg.engine.reading import Reading, Wanted
+from streamagg.formats.rejected import RejectedPage
 from streamagg.job.definition import Job
 from streamagg.job.position import Position
 from streamagg.job.topic import Topic
@@ -35,5 +36,8 @@ class Source(Protocol):
 
     async def end(self) -> Position:
         """Where the committed input ends now."""
+
+    async def rejected(self, name: str, before: int | None, limit: int) -> RejectedPage:
+        """Some of a table's rejected records: the newest, or those before a page's `next`."""
 
     def stats(self) -> Stats: ...

@@ -12,6 +12,7 @@ from streamagg.engine.combining import combining, pin_latest, shards_to_read
 from streamagg.engine.reading import Reading, Snapshots, Wanted
 from streamagg.engine.summary import Summary, summarise
 from streamagg.errors import UnavailableError, unknown
+from streamagg.formats.rejected import RejectedPage
 from streamagg.job.definition import Job, UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.runtime.retry import retry_for
@@ -127,6 +128,16 @@ class Catalogue:
             for name, readings in zip(names, counts, strict=True):
                 summaries.append(summarise(job, job.table(name), readings, end))
         return summaries
+
+    async def rejected(
+        self, name: str, before: int | None, limit: int, deadline: float
+    ) -> RejectedPage:
+        read = partial(self._home(name).rejected, name, before, limit)
+        try:
+            async with asyncio.timeout(deadline - time.monotonic() + _PAST_THE_DEADLINE):
+                return await retry_for(deadline - time.monotonic(), read)
+        except TimeoutError:
+            raise UnavailableError("the rejected records were not read in time") from None
 
     async def snapshots(self, name: str, deadline: float) -> Snapshots:
         readings = await self.read(name, "snapshot", Position(), deadline)

@@ -1,7 +1,8 @@
 """The parameters of a request."""
 
 import time
-from typing import Annotated, Any
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -10,25 +11,47 @@ from streamagg.errors import UsageError, unknown
 from streamagg.tables.query.query import LISTS, Query
 
 LONGEST_WAIT = 3600
+MOST_REJECTED = 100  # in a page
+
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
+_Timeout: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT)]
 
 
 class Wait(msgspec.Struct):
     at_least: str = ""
     fresh: bool = False
-    timeout: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT)] = 30
+    timeout: _Timeout = 30
 
     def deadline(self) -> float:
         return time.monotonic() + self.timeout
 
 
+class RejectedQuery(msgspec.Struct):
+    limit: Annotated[int, msgspec.Meta(ge=1, le=MOST_REJECTED)] = 25
+    after: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    timeout: _Timeout = 30
+
+
 def parameters(request: web.Request) -> tuple[Query, Wait]:
     lists = {name: request.query.getall(name) for name in LISTS if name in request.query}
     given: dict[str, Any] = {**request.query, **lists}
-    known = [name for name in (*Query.__struct_fields__, *Wait.__struct_fields__) if name != "now"]
+    fields = *Query.__struct_fields__, *Wait.__struct_fields__
+    _check_names(given, [name for name in fields if name != "now"])
+    return _converted(given, Query), _converted(given, Wait)
+
+
+def rejected_query(request: web.Request) -> RejectedQuery:
+    _check_names(request.query, RejectedQuery.__struct_fields__)
+    return _converted({**request.query}, RejectedQuery)
+
+
+def _check_names(given: Mapping[str, Any], known: Sequence[str]) -> None:
     for name in given.keys() - known:
         raise UsageError(unknown("parameter", name, known))
+
+
+def _converted(given: dict[str, Any], kind: type[_Struct]) -> _Struct:
     try:
-        query = msgspec.convert(given, Query, strict=False)
-        return query, msgspec.convert(given, Wait, strict=False)
+        return msgspec.convert(given, kind, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(str(error).replace("`$.", "`")) from None

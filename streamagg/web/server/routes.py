@@ -18,7 +18,7 @@ from streamagg.tables.query.query import Query
 from streamagg.web import bodies, events, exports, wire
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.feeds import Feeds
-from streamagg.web.server.parameters import Wait, parameters
+from streamagg.web.server.parameters import Wait, parameters, rejected_query
 from streamagg.web.server.sending import note_failure, send, stream
 from streamagg.worker.interfaces import ShardRequest
 from streamagg.worker.query_budget import QueryBudget
@@ -65,6 +65,7 @@ class Routes:
             web.get("/tables/{name}/rows.{type:arrow}", self._arrow, allow_head=False),
             web.get("/tables/{name}/changes", self._changes, allow_head=False),
             web.get("/tables/{name}/metrics", self._table_metrics),
+            web.get("/tables/{name}/rejected", self._rejected),
             web.get("/changes", self._listings, allow_head=False),
             web.get("/metrics", self._metrics),
             web.get("/snapshots/{name}", self._snapshots),
@@ -146,6 +147,14 @@ class Routes:
             body, _ = await self._page(asked, writing)
             headers = {"Content-Type": metrics.CONTENT_TYPE}
             return await send(request, headers, body, self._catalogue.queries(asked.name))
+
+    async def _rejected(self, request: web.Request) -> web.StreamResponse:
+        with self._queries.place():
+            name, asked = request.match_info["name"], rejected_query(request)
+            deadline = Wait(timeout=asked.timeout).deadline()
+            page = await self._catalogue.rejected(name, asked.after, asked.limit, deadline)
+            body, headers = msgspec.json.encode(page), {"Content-Type": bodies.JSON}
+            return await send(request, headers, body, self._catalogue.queries(name))
 
     async def _changes(self, request: web.Request) -> web.StreamResponse:
         with self._subscribers.place():

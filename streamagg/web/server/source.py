@@ -8,6 +8,7 @@ from typing import Any
 
 from streamagg.engine.reading import Reading, Wanted, is_urgent
 from streamagg.errors import UnavailableError
+from streamagg.formats.rejected import RejectedPage
 from streamagg.job.definition import Job
 from streamagg.job.position import Position
 from streamagg.job.settings import Settings
@@ -54,6 +55,10 @@ class LocalSource:
 
     async def end(self) -> Position:
         return self._engine.end
+
+    async def rejected(self, name: str, before: int | None, limit: int) -> RejectedPage:
+        page = partial(self._engine.rejected.page, name, before, limit)
+        return await asyncio.to_thread(self._engine.exclusively, page)
 
     def stats(self) -> Stats:
         return Stats(self._engine.records, 0, dict.fromkeys(range(self._engine.job.shards)))
