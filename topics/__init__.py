@@ -1,1 +1,1 @@
-"""Example topics. Each module declares a topic and its table, and has a small log beside it."""
+"""Example topics. Each module declares a topic and its tables, and has a small log beside it."""
