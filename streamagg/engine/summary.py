@@ -41,6 +41,7 @@ class Summary(msgspec.Struct):
     trailing: WindowSummary | None = None
     having: str | None = None  # `rows` counts those that fail it too
     stopped: str | None = None  # why, if that is its status
+    where: str | None = None  # the test that a record must pass
 
 
 def summarise(
@@ -74,5 +75,6 @@ def summarise(
         status="stopped" if stopped else job.status(table.name, whole.position),
         stopped=stopped,
         trailing=None if table.outputs.windowed else window,
+        where=None if table.where is None else str(table.where),
         having=None if table.having is None else str(table.having),
     )

@@ -17,6 +17,8 @@ from streamagg.engine.processor import FLUSH_BYTES, Processor
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.engine.step import Outcome
 from streamagg.errors import StreamaggError
+from streamagg.files.reader import Block
+from streamagg.files.recent_rejects import RecentRejects
 from streamagg.formats.format import Decoded
 from streamagg.formats.records import Records
 from streamagg.formats.resolving import with_retries
@@ -35,6 +37,7 @@ class LocalEngine:
     def __init__(self, topic: Topic, partitions: int = 1, shards: int = 1) -> None:
         self.ends = {} if topic.subscription.several else dict.fromkeys(range(partitions), 0)
         self.records = 0
+        self.rejected = RecentRejects()
         self.job = Job(topic, define(topic, shards, dict(self.ends)))
         self.combiners = [Combiner(self.job, shard) for shard in range(shards)]
         self._processor = Processor(self.job)
@@ -62,8 +65,17 @@ class LocalEngine:
                 for combiner in self.combiners:
                     combiner.add_inputs(new, self.job.inputs.roster)
 
-    def append(self, partition: int, records: Records, decoded: Decoded | None = None) -> Outcome:
-        """Fold some records, whose offsets go on from the partition's last."""
+    def append(
+        self,
+        partition: int,
+        records: Records,
+        decoded: Decoded | None = None,
+        block: Block | None = None,
+    ) -> Outcome:
+        """Fold some records, whose offsets go on from the partition's last.
+
+        The `block` that they were read in gives the places of those that are rejected.
+        """
         with self._lock:
             self.expect([partition])
             records = replace(records, origin=records.origin or self.job.inputs.origin(partition))
@@ -73,9 +85,11 @@ class LocalEngine:
             feed = partial(self._processor.feed, partition, slice, decoded, outcomes.append)
             with_retries(self.job.format, records, feed)
             self.records += len(records)
+            outcome = outcomes[0] if outcomes else Outcome()
+            self.rejected.add(records, outcome.rejects, block)
             if self._processor.nbytes > FLUSH_BYTES:
                 self.settle()
-        return outcomes[0] if outcomes else Outcome()
+        return outcome
 
     def settle(self) -> None:
         """Bring the tables up to everything appended."""

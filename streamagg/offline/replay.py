@@ -82,7 +82,7 @@ class Replay:
         else:
             self.engine.expect(range(min(block.partitions or 0, MOST_PARTITIONS)))
         for partition, part, decoded in parts:
-            outcome = self.engine.append(partition, part.records, decoded)
+            outcome = self.engine.append(partition, part.records, decoded, part)
             self._usage |= outcome.usage
             for field in set(self._usage.unseen()) - self._suggestions.keys():
                 self._suggestions[field] = suggest(

@@ -6,6 +6,7 @@ from functools import partial
 
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.errors import UnavailableError
+from streamagg.formats.rejected import RejectedPage
 from streamagg.job.definition import Job
 from streamagg.job.position import LATEST, Position
 from streamagg.job.settings import Settings
@@ -19,6 +20,7 @@ from streamagg.worker.input_log import InputLog
 from streamagg.worker.interfaces import Agent, Assignment, Environment, Log, Membership
 from streamagg.worker.joining import Joining
 from streamagg.worker.processing import Processing
+from streamagg.worker.rejected_topic import RejectedTopic
 from streamagg.worker.shard import Shard
 from streamagg.worker.stats import Stats
 
@@ -35,6 +37,7 @@ class Worker:
         self.topic, self.name = topic, self._context.names.group
         self.queries = self._context.queries
         self._discovery = Discovery(self._context, topic.subscription)
+        self._rejected = RejectedTopic(self._context, topic.name)
         self.joined: Job | None = None
         self.shards: dict[int, Shard] = {}
         self._trouble = "the worker is starting"
@@ -131,6 +134,9 @@ class Worker:
         inputs = job.inputs
         ends = await InputLog(self._context.log, lambda: inputs).offsets(self.topic.name, LATEST)
         return inputs.roster.position(ends)
+
+    async def rejected(self, name: str, before: int | None, limit: int) -> RejectedPage:
+        return await self._rejected.page(name, before, limit)
 
     def stats(self) -> Stats:
         if self._processing is None:
