@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 import msgspec
 from aiohttp import web
+from multidict import MultiMapping
 
 from streamagg.errors import UsageError, unknown
 from streamagg.tables.query.query import LISTS, Query
@@ -32,9 +33,9 @@ class RejectedQuery(msgspec.Struct):
     timeout: _Timeout = 30
 
 
-def parameters(request: web.Request) -> tuple[Query, Wait]:
-    lists = {name: request.query.getall(name) for name in LISTS if name in request.query}
-    given: dict[str, Any] = {**request.query, **lists}
+def parameters(texts: MultiMapping[str]) -> tuple[Query, Wait]:
+    lists = {name: texts.getall(name) for name in LISTS if name in texts}
+    given: dict[str, Any] = {**texts, **lists}
     fields = *Query.__struct_fields__, *Wait.__struct_fields__
     _check_names(given, [name for name in fields if name != "now"])
     return _converted(given, Query), _converted(given, Wait)

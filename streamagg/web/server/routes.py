@@ -1,4 +1,4 @@
-"""The HTTP routes."""
+"""The HTTP routes. A program that runs a worker calls the public methods, with no HTTP."""
 
 import asyncio
 import contextlib
@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 from aiohttp import web
+from multidict import MultiMapping
 
 from streamagg.engine.reading import Reading
+from streamagg.engine.summary import Summary
 from streamagg.errors import UnavailableError, UsageError
 from streamagg.job.position import Position
 from streamagg.runtime.steps import Steps, Work
@@ -72,8 +74,31 @@ class Routes:
             web.post("/shards", self._shard),
         ]
 
-    async def _asked(self, request: web.Request) -> _Asked:
-        name, (query, wait) = request.match_info["name"], parameters(request)
+    @contextlib.asynccontextmanager
+    async def page(
+        self, name: str, given: MultiMapping[str], writing: exports.Writing
+    ) -> AsyncIterator[bytes]:
+        with self._queries.place():
+            body, _ = await self._page(await self._asked(name, given), writing)
+            yield body
+
+    async def summaries(self, given: MultiMapping[str]) -> list[Summary]:
+        with self._queries.place():
+            return await self._catalogue.summaries(parameters(given)[1].deadline())
+
+    @contextlib.asynccontextmanager
+    async def subscription(
+        self, name: str, given: MultiMapping[str]
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        with self._subscribers.place():
+            name, query, at_least, _, deadline = await self._asked(name, given)
+            if query.after:
+                raise UsageError("changes start from all the rows, so they take no cursor")
+            await self._catalogue.read(name, "counts", at_least, deadline)
+            yield self._feeds.changes(name, query, limited="limit" in given)
+
+    async def _asked(self, name: str, given: MultiMapping[str]) -> _Asked:
+        query, wait = parameters(given)
         at_least, deadline = Position(wait.at_least), wait.deadline()
         Plan(self._catalogue.table(name), query)
         at_least = await self._catalogue.awaited(name, at_least, deadline)
@@ -93,17 +118,14 @@ class Routes:
         return body, _Asked(name, query, page.position, wait, wait.deadline())
 
     async def _table(self, request: web.Request) -> web.StreamResponse:
-        packed = request.headers.get("Accept") == bodies.COLUMNS
-        with self._queries.place():
-            asked = await self._asked(request)
-            body, _ = await self._page(asked, bodies.packing if packed else bodies.encoding)
+        name, packed = request.match_info["name"], request.headers.get("Accept") == bodies.COLUMNS
+        writing = bodies.packing if packed else bodies.encoding
+        async with self.page(name, request.query, writing) as body:
             headers = {"Content-Type": bodies.COLUMNS if packed else bodies.JSON}
-            return await send(request, headers, body, self._catalogue.queries(asked.name))
+            return await send(request, headers, body, self._catalogue.queries(name))
 
     async def _tables(self, request: web.Request) -> web.Response:
-        with self._queries.place():
-            summaries = await self._catalogue.summaries(parameters(request)[1].deadline())
-        return wire.response({"tables": summaries})
+        return wire.response({"tables": await self.summaries(request.query)})
 
     async def _download(self, request: web.Request) -> web.StreamResponse:
         file = exports.FILES[request.match_info["type"]]
@@ -116,7 +138,7 @@ class Routes:
                 yield piece
 
         with self._queries.place():
-            asked = await self._asked(request)
+            asked = await self._asked(request.match_info["name"], request.query)
             asked = asked._replace(query=asked.query.in_pages().at_this_time())
             written = pieces(*await self._page(asked, file.first))
             headers = _as_file(request, file.content_type)
@@ -125,7 +147,8 @@ class Routes:
     async def _arrow(self, request: web.Request) -> web.StreamResponse:
         """Of one whole answer, since a column's type needs all its values."""
         with self._queries.place():
-            name, query, at_least, wait, deadline = await self._asked(request)
+            asked = await self._asked(request.match_info["name"], request.query)
+            name, query, at_least, wait, deadline = asked
             query = msgspec.structs.replace(query, whole=True)
             async with self._catalogue.limited(name, wait.timeout, deadline):
                 answer = await self._catalogue.answer(name, query, at_least, deadline)
@@ -139,7 +162,7 @@ class Routes:
         from streamagg.web.server import metrics, table_metrics
 
         with self._queries.place():
-            asked = await self._asked(request)
+            asked = await self._asked(request.match_info["name"], request.query)
             if not (limited := "limit" in request.query):
                 asked = asked._replace(query=table_metrics.in_one_page(asked.query))
             table = self._catalogue.table(asked.name)
@@ -157,12 +180,8 @@ class Routes:
             return await send(request, headers, body, self._catalogue.queries(name))
 
     async def _changes(self, request: web.Request) -> web.StreamResponse:
-        with self._subscribers.place():
-            name, query, at_least, _, deadline = await self._asked(request)
-            if query.after:
-                raise UsageError("changes start from all the rows, so they take no cursor")
-            await self._catalogue.read(name, "counts", at_least, deadline)
-            changes = self._feeds.changes(name, query, limited="limit" in request.query)
+        name = request.match_info["name"]
+        async with self.subscription(name, request.query) as changes:
             return await self._events(request, changes, self._catalogue.queries(name))
 
     async def _listings(self, request: web.Request) -> web.StreamResponse:
