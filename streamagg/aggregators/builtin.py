@@ -76,6 +76,9 @@ class _Objects(ObjectStates[State]):
     def _results(self, states: list[State]) -> Iterator[Any]:
         return map(self._aggregator.result, states)  # which have no sets to look for
 
+    def _load(self, stored: list[Any]) -> list[State]:
+        return [*map(self._aggregator.load, stored)]  # only damage fails it, so no code is blamed
+
     def least_bytes(self, groups: Ints) -> Ints:
         return np.array([*map(self._aggregator.least_bytes, self._states(groups))], np.int64)
 

@@ -60,6 +60,7 @@ cdef class Stacks:
     cdef int64_t[::1] pieces  # that each top was merged from
     cdef object pieces_array
     cdef dict under  # by group, the (pieces, state) under its top, if there are any
+    cdef readonly Py_ssize_t merging  # the group that `comb` was last called for
 
     def __init__(self, list states=None):
         self.tops, self.under = states or [], {}
@@ -112,6 +113,7 @@ cdef class Stacks:
                 self.tops[group], self.pieces[group] = b, other.pieces[row]
                 other.tops[row] = NOTHING
             elif self.pieces[group] <= other.pieces[row] or 0 <= numbers_in(a) <= numbers_in(b):
+                self.merging = group
                 self.tops[group] = returned(comb(a, b), a, "comb")
                 self.pieces[group] += other.pieces[row]
                 other.tops[row] = NOTHING
@@ -133,6 +135,7 @@ cdef class Stacks:
             pieces, state = waiting[len(waiting) - 1]
             if pieces > self.pieces[group] and not all_the_way:
                 break
+            self.merging = group
             self.tops[group] = returned(comb(state, self.tops[group]), state, "comb")
             self.pieces[group] += pieces
             waiting.pop()

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamagg.algebra._pairing import pair_up
 from streamagg.algebra.aggregator import Aggregator
-from streamagg.algebra.failures import UserCode, blaming
+from streamagg.algebra.failures import UserCode, blaming, first_failing
 from streamagg.algebra.layout import Layout, Parts
 from streamagg.algebra.states import States
 from streamagg.columns._json_rows import json_arrays, json_objects
@@ -114,16 +114,29 @@ class ElementwiseStates(States):
         if not len(groups):
             return
         rounds, firsts = pair_up(np.ascontiguousarray(groups), self.size)
-        with blaming(self._aggregator, "comb"), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             for lefts, rights in rounds:
-                self._merge_rows(parts, lefts, _take(parts, rights))
+                self._merge_rows(parts, lefts, _take(parts, rights), groups)
             if rounds:
                 groups, parts = groups.take(firsts), _take(parts, firsts)
-            self._merge_rows(self.parts, groups, parts)
+            self._merge_rows(self.parts, groups, parts, None)
 
-    def _merge_rows(self, parts: Parts, rows: Ints, others: Parts) -> None:
-        a, b = self.layout.lent(_take(parts, rows)), self.layout.lent(others)
-        for index, new in enumerate(self.layout.merged(self._aggregator.comb(a, b), len(rows))):
+    def _merge_rows(self, parts: Parts, rows: Ints, others: Parts, groups: Ints | None) -> None:
+        """The parts have a row for each of the `groups`, or else are our own."""
+
+        def merged(some: slice) -> Parts:
+            a, b = _take(parts, rows[some]), [other[some] for other in others]
+            state = self._aggregator.comb(self.layout.lent(a), self.layout.lent(b))
+            return self.layout.merged(state, len(a[0]))
+
+        def group() -> int | None:
+            if (row := first_failing(len(rows), merged)) is None:
+                return None
+            return int(rows[row] if groups is None else groups[rows[row]])
+
+        with blaming(self._aggregator, "comb", self, group):
+            news = merged(slice(None))
+        for index, new in enumerate(news):
             if new.dtype.hasobject:
                 parts[index] = parts[index].astype(object, copy=False)
             parts[index][rows] = new

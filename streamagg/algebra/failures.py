@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from streamagg.columns.batch import BadValueError
@@ -13,7 +13,31 @@ _PACKAGE = Path(__file__).parents[1]
 _DECIDED = BadValueError, UnavailableError, InternalError, MemoryError  # these keep their meaning
 
 
-def cause(error: Exception) -> str:
+class CodeError(StreamaggError):
+    """A failure of a user's code that can neither reject a record nor be tried again.
+
+    Each layer that it passes through adds what it knows of where it was.
+    """
+
+    method = ""
+    home: object = None  # the `States` that it was working on
+    group: int | None = None  # in that home
+    table = column = key = ""
+    offset: int | None = None  # if one record causes it
+
+    @property
+    def within_table(self) -> str:
+        column = f", in column {self.column!r}" if self.column else ""
+        return f"{self.args[0]}{column}" + (f", for the key {self.key}" if self.key else "")
+
+    def __str__(self) -> str:
+        return self.within_table + (f", in table {self.table!r}" if self.table else "")
+
+    def __reduce__(self) -> tuple[type[StreamaggError], tuple[str]]:
+        return StreamaggError, (str(self),)
+
+
+def cause(error: BaseException) -> str:
     """The error, with the first line outside streamagg that led to it."""
     frames = traceback.walk_tb(error.__traceback__)
     files = [(Path(frame.f_code.co_filename), line) for frame, line in frames]
@@ -29,7 +53,9 @@ class UserCode:
     """A context for a `map` or a `seq`, which take records.
 
     A failure comes out as UnavailableError if it may pass, and otherwise as BadValueError, which
-    rejects a record. It is a class because it is entered for each key, and a generator is slower.
+    rejects a record. To exit is to ask for neither, so that comes out as CodeError.
+
+    It is a class because it is entered for each key, and a generator is slower.
     """
 
     def __enter__(self) -> None:
@@ -40,18 +66,46 @@ class UserCode:
             return
         if isinstance(error, ConnectionError | TimeoutError):
             raise UnavailableError(cause(error)) from error
+        if isinstance(error, SystemExit):
+            raise CodeError(f"its code tried to exit: {cause(error)}") from error
         if isinstance(error, Exception):
             raise BadValueError(Cause(cause(error), Code.USER_CODE)) from error
 
 
 @contextlib.contextmanager
-def blaming(aggregator: object, method: str) -> Iterator[None]:
-    """For a method whose failure can neither reject a record nor be tried again."""
+def blaming(
+    aggregator: object,
+    method: str,
+    home: object = None,
+    group: Callable[[], int | None] = lambda: None,
+) -> Iterator[None]:
+    """A context for any other method. After a failure, `group` finds whose state it was."""
     try:
         yield
-    except Exception as error:
+    except (CodeError, MemoryError):
+        raise
+    except (Exception, SystemExit) as error:
         ours = isinstance(error, StreamaggError) and not isinstance(error, UnavailableError)
-        if ours or isinstance(error, MemoryError):
-            raise
         name = type(aggregator).__name__
-        raise StreamaggError(f"the `{method}` of {name} failed: {cause(error)}") from error
+        failure = CodeError(error if ours else f"the `{method}` of {name} failed: {cause(error)}")
+        failure.method, failure.home, failure.group = method, home, group()
+        raise failure from error
+
+
+def first_failing(size: int, attempt: Callable[[slice], object]) -> int | None:
+    """Of so many items, one on which an attempt fails by itself. It is found by halving."""
+
+    def fails(part: slice) -> bool:
+        try:
+            attempt(part)
+        except MemoryError:
+            raise
+        except (Exception, SystemExit):
+            return True
+        return False
+
+    start, stop = 0, size
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        start, stop = (start, middle) if fails(slice(start, middle)) else (middle, stop)
+    return start if size and fails(slice(start, stop)) else None

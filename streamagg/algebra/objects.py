@@ -4,6 +4,7 @@ import copy
 import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, Generic, Self
 
@@ -13,7 +14,7 @@ from streamagg.algebra import storage
 from streamagg.algebra._plain import in_order
 from streamagg.algebra._stacks import Stacks
 from streamagg.algebra.aggregator import Aggregator, Fold, State
-from streamagg.algebra.failures import UserCode, blaming
+from streamagg.algebra.failures import UserCode, blaming, first_failing
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
@@ -50,8 +51,10 @@ class ObjectStates(States, Generic[State]):
 
     def comb(self, groups: Ints, other: Self) -> None:
         """The other's states become ours, so it must not be used again."""
-        self.enqueue(groups, other)
         self.merge_queued()
+        other.merge_queued()
+        with self._blaming_comb():
+            self._stacks.comb(np.ascontiguousarray(groups), other._stacks, self._comb)
 
     def enqueue(self, groups: Ints, other: Self) -> None:
         """As `comb`, but the aggregator's code runs later, so this cannot fail."""
@@ -61,13 +64,27 @@ class ObjectStates(States, Generic[State]):
     def merge_queued(self) -> None:
         """This changes no result."""
         while self._queue:
-            with blaming(self._aggregator, "comb"):
+            with self._blaming_comb():
                 self._stacks.comb(*self._queue[0], self._comb)
             self._queue.popleft()
 
+    def _blaming_comb(self) -> AbstractContextManager[None]:
+        return blaming(self._aggregator, "comb", self, lambda: self._stacks.merging)
+
+    def _blaming(
+        self, method: str, groups: Ints, attempt: Callable[[slice], object]
+    ) -> AbstractContextManager[None]:
+        """For a method that changes no state, so that it can be called again to find the group."""
+
+        def group() -> int | None:
+            row = first_failing(len(groups), attempt)
+            return None if row is None else int(groups[row])
+
+        return blaming(self._aggregator, method, self, group)
+
     def _states(self, groups: Ints) -> list[State]:
         self.merge_queued()
-        with blaming(self._aggregator, "comb"):
+        with self._blaming_comb():
             self._stacks.settle(groups := np.ascontiguousarray(groups), self._comb)
         with blaming(self._aggregator, "zero"):
             return self._stacks.states(groups, self._aggregator.zero)
@@ -80,13 +97,22 @@ class ObjectStates(States, Generic[State]):
         return map(in_order, map(self._aggregator.result, states))
 
     def dump(self, groups: Ints) -> Any:
-        states = self._states(groups)
-        with blaming(self._aggregator, "dump"):
-            as_they_are = self._inherits(Aggregator.dump)
-            return states if as_they_are else [*map(self._aggregator.dump, states)]
+        states, dump = self._states(groups), self._aggregator.dump
+        if self._inherits(Aggregator.dump):
+            return states
+        with self._blaming("dump", groups, lambda part: [*map(dump, states[part])]):
+            return [*map(dump, states)]
+
+    def stored(self, groups: Ints) -> bytes:
+        """If a state cannot be stored, the error says whose it is."""
+        dumps = self.dump(groups)
+        with self._blaming("dump", groups, lambda part: storage.to_bytes(dumps[part])):
+            return storage.to_bytes(dumps)
 
     def copy(self, groups: Ints) -> Any:
-        return storage.from_bytes(storage.to_bytes(self.dump(groups)))
+        stored = self.stored(groups)
+        with blaming(self._aggregator, "load", self):
+            return storage.from_bytes(stored)
 
     def clear(self, groups: Ints) -> None:
         """Make these states zero again."""
@@ -100,8 +126,13 @@ class ObjectStates(States, Generic[State]):
     def load(self, stored: Any, size: int) -> None:
         if not isinstance(stored, list) or len(stored) != size:
             raise ValueError(f"expected {size} stored states")
-        as_they_are = self._inherits(Aggregator.load)
-        self._stacks = Stacks([*(stored if as_they_are else map(self._aggregator.load, stored))])
+        self._stacks = Stacks([*stored] if self._inherits(Aggregator.load) else self._load(stored))
+
+    def _load(self, stored: list[Any]) -> list[State]:
+        states: list[State] = []
+        with blaming(self._aggregator, "load", self, states.__len__):
+            states += map(self._aggregator.load, stored)
+        return states
 
     @property
     def nbytes(self) -> int:

@@ -11,6 +11,7 @@ import msgspec
 
 from streamagg.engine import chunks
 from streamagg.engine.messages import Frontier, pack, unpack
+from streamagg.engine.stops import Stops
 from streamagg.errors import StreamaggError
 from streamagg.job.definition import Definition
 from streamagg.job.roster import Roster
@@ -23,6 +24,7 @@ class StoredTable(NamedTuple):
     frontiers: dict[int, Frontier]
     pieces: list[bytes]
     watermark: Watermark | None = None
+    stops: Stops | None = None
 
 
 class Checkpoint(msgspec.Struct):
@@ -35,11 +37,12 @@ class Checkpoint(msgspec.Struct):
 
 
 class TableHead(msgspec.Struct, tag="table"):
-    """The pieces that follow are this table's."""
+    """The pieces that follow are this table's. A second head replaces the first, and its pieces."""
 
     id: str
     frontiers: dict[int, Frontier]
     watermark: Watermark | None
+    stops: Stops | msgspec.UnsetType = msgspec.UNSET
 
 
 _PART: Any = TableHead | bytes
@@ -66,7 +69,8 @@ def load(payload: chunks.Payload) -> Checkpoint:
     checkpoint, pieces = unpack(first, Checkpoint), list[bytes]()
     for part in (unpack(frame, _PART) for frame in rest):
         if isinstance(part, TableHead):
-            checkpoint.tables[part.id] = StoredTable(part.frontiers, pieces := [], part.watermark)
+            pieces, stops = [], part.stops or None
+            checkpoint.tables[part.id] = StoredTable(part.frontiers, pieces, part.watermark, stops)
         else:
             pieces.append(part)
     return checkpoint

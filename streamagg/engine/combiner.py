@@ -14,14 +14,15 @@ from streamagg.engine import checkpoints, chunks, format1
 from streamagg.engine.checkpoints import Checkpoint, TableHead
 from streamagg.engine.messages import Envelope, Frontier, Partial, Report, unpack
 from streamagg.engine.reading import Reading, Wanted
-from streamagg.engine.shard_table import ShardTable, WindowedShardTable
+from streamagg.engine.shard_table import ShardTable
 from streamagg.engine.upsert_table import UpsertShardTable
+from streamagg.engine.windowed_table import WindowedShardTable
 from streamagg.errors import StreamaggError
 from streamagg.job.definition import Job
 from streamagg.job.position import Position
 from streamagg.job.roster import Roster
 from streamagg.runtime.steps import Steps, Work, finish
-from streamagg.tables.state import StoredState, TableState
+from streamagg.tables.state import TableState
 
 
 def shard_table(
@@ -88,6 +89,8 @@ class Combiner:
     def _take(self, envelope: Envelope) -> list[str]:
         self.add_inputs(envelope.inputs, envelope.roster)
         problems = [problem for partial in envelope.partials if (problem := self._merge(partial))]
+        for id in envelope.lost.keys() & self._tables.keys():
+            self._tables[id].lose(envelope.lost[id], logged=True)
         if heartbeat := envelope.heartbeat:
             for id in heartbeat.leads.keys() & self._tables.keys():
                 self._tables[id].mark_idle(heartbeat, heartbeat.leads[id])
@@ -110,23 +113,19 @@ class Combiner:
     def _merge(self, partial: Partial) -> str | None:
         self._yield_to_reads()
         merged = self._tables.get(partial.table) if self._roster.knows(partial.partition) else None
-        if merged is not None and self._continues(merged, partial):
-            try:
-                stored = StoredState.load(merged.table, partial.state)
-            except Exception as error:  # a user's `load` may raise anything
-                return f"a state of table {merged.table.name!r} does not load: {error!r}"
-            merged.merge(partial, stored)
-        return None
+        return merged.take(partial) if merged and self._continues(merged, partial) else None
 
     @staticmethod
     def _continues(merged: ShardTable, partial: Partial) -> bool:
         frontier = merged.frontiers.get(partial.partition, Frontier(0))
-        return frontier.offset == partial.start < partial.end.offset
+        has_news = partial.start < partial.end.offset or bool(partial.failure)
+        return frontier.offset == partial.start and has_news
 
     def report(self) -> Report:
         frontiers = {id: dict(merged.frontiers) for id, merged in self._tables.items()}
         revision = self._roster.revision if self._job.inputs.several else UNSET
-        return Report(self.shard, self.consumed, frontiers, revision)
+        stopped = {id: each for id, merged in self._tables.items() if (each := merged.report())}
+        return Report(self.shard, self.consumed, frontiers, revision, stopped or UNSET)
 
     # Checkpoints
 
@@ -147,13 +146,13 @@ class Combiner:
     def _restore(self, payload: chunks.Payload) -> None:
         try:
             checkpoint = checkpoints.load(payload)
-            for id in self._tables.keys() & checkpoint.tables.keys():
-                self._tables[id].restore(checkpoint.tables.pop(id))
-        except Exception as error:
+        except ValueError as error:
             raise StreamaggError(
-                f"the checkpoint of shard {self.shard} does not load: {error!r}. If an "
-                "aggregator's state has changed, raise its version and use --drop-table"
+                f"the checkpoint of shard {self.shard} does not load: {error}. To begin again from "
+                "the log, stop the workers and run `streamagg reset`"
             ) from error
+        for id in self._tables.keys() & checkpoint.tables.keys():
+            self._tables[id].restore(checkpoint.tables.pop(id))
         self.consumed, self._chunks = checkpoint.consumed, checkpoint.assembler
         self._roster = self._roster.merged(checkpoint.roster or self._roster)
         self.upgrading, self.checkpoint_bytes = payload.version == 1, len(payload.data)
@@ -173,6 +172,8 @@ class Combiner:
         """Short of `at_least`, only the counts. Its first step settles that, and its position."""
         merged = self.merged(name)
         short = at_least and not merged.position.covers(at_least)
+        if short and merged.stopped:
+            raise StreamaggError(merged.stopped)
         return (yield from merged.reading("counts" if short else wanted, work))
 
     def read(self, name: str, wanted: Wanted, at_least: Position | None = None) -> Reading:

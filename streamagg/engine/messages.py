@@ -30,7 +30,10 @@ class Slice(NamedTuple):
 
 
 class Partial(msgspec.Struct):
-    """One shard's part of a table's state of the offsets [start, end) of a partition."""
+    """One shard's part of a table's state of the offsets [start, end) of a partition.
+
+    One with a `failure` is empty, and says why no state can be made from `start` on.
+    """
 
     table: str
     partition: int
@@ -38,6 +41,7 @@ class Partial(msgspec.Struct):
     end: Frontier
     state: bytes
     active: bool = True  # False if each record was rejected, so that the partition may stay idle
+    failure: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class Heartbeat(msgspec.Struct):
@@ -60,6 +64,18 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     partials: list[Partial] = []
     heartbeat: Heartbeat | None = None
     roster: Roster | None = None  # of several topics; it is taken together with the `inputs`
+    lost: dict[str, str] = {}  # tables whose state an owner of the shard has lost, and why
+
+
+class Stopped(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a processor must know of a table that has stopped in a shard."""
+
+    partitions: list[int] | None = None  # whose next partial failed; None if it takes no partials
+    unlogged: str = ""  # why its state is lost, until an envelope has said so to every owner
+
+    def holds(self, partition: int, *, tried: bool) -> bool:
+        """Whether to send it no more, given whether the processor has tried from the frontier."""
+        return self.partitions is None or (tried and partition in self.partitions)
 
 
 class Report(msgspec.Struct, frozen=True, tag="report"):
@@ -69,6 +85,7 @@ class Report(msgspec.Struct, frozen=True, tag="report"):
     consumed: int = msgspec.field(name="place")
     frontiers: dict[str, dict[int, Frontier]] = {}
     revision: int | msgspec.UnsetType = msgspec.UNSET  # of its roster, in a job of several topics
+    stopped: dict[str, Stopped] | msgspec.UnsetType = msgspec.UNSET  # by table
 
 
 def pack(message: Any) -> bytes:

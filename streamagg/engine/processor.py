@@ -10,21 +10,22 @@ Nothing here is needed for safety, which the combiner's one rule gives. This kee
   moves to the frontier, back or forth, and folding goes on from there. That is *repair*.
 
 Cursors at one offset share one fold, so in steady state each table folds each record once.
+
+If a table's code fails, its next partial says so, and its cursor is set aside for as long as the
+shard reports that failure. So it holds no other table back. A new processor tries once more.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 
+from streamagg.algebra.failures import CodeError
+from streamagg.engine import stops
+from streamagg.engine.cursors import Cursor, Fold, Partition, Send
 from streamagg.engine.messages import Envelope, Frontier, Heartbeat, Partial, Report, Slice, pack
 from streamagg.engine.step import Outcome, step
 from streamagg.errors import StreamaggError
 from streamagg.formats.format import Decoded
 from streamagg.job.definition import Job
-from streamagg.tables.state import TableState
-from streamagg.tables.table import Table
-from streamagg.tables.upserts.latest import empty_state
-from streamagg.tables.windows.watermark import closes_windows
 
 FLUSH_BYTES = 32 << 20  # of unsent states, past which the caller should flush
 MOST_UNREAD = 512  # partials that a shard may be behind before a partition waits for it
@@ -44,71 +45,25 @@ class LostRangeError(StreamaggError):
         self.table, self.partition, self.offsets = table, partition, offsets
 
 
-@dataclass(eq=False)
-class Send:
-    """An envelope on its way to a shard."""
-
-    shard: int
-    payload: bytes
-    offset: int | None = None  # of its last chunk, once that is acknowledged
-
-
-@dataclass
-class _Cursor:
-    at: Frontier
-    unread: list[tuple[int, Send]] = field(default_factory=list)  # each with its partial's start
-    stranded_at: int | None = None  # where its fold was when the log was found to begin later
-
-
-@dataclass
-class _Fold:
-    state: TableState
-    end: Frontier
-    due: bool = False
-    records: int = 0
-    closes_windows: bool = False
-
-    @staticmethod
-    def at(table: Table, partition: int, start: Frontier) -> "_Fold":
-        state = empty_state(table)
-        if start.time is not None:
-            state.greatest[partition] = start.time
-        return _Fold(state, start)
-
-    def advance(self, end: Frontier, records: int) -> None:
-        table = self.state.table
-        if (windowing := table.windowing) and end.time is not None and not table.upsert:
-            self.closes_windows |= closes_windows(windowing, self.end.time, end.time)
-        self.end, self.records, self.due = end, self.records + records, True
-
-
-class _Partition:
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.cursors: dict[tuple[str, int], _Cursor] = {}  # by table and shard
-        self.folds: dict[tuple[str, int], _Fold] = {}  # by table and start
-        self.reads = 0
-
-
 class Processor:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._partitions: dict[int, _Partition] = {}
+    def __init__(self, job: Job, *, apart: bool = False) -> None:
+        """Unless it keeps the tables `apart`, a failure of any one's code is raised."""
+        self._job, self._apart = job, apart
+        self._partitions: dict[int, Partition] = {}
         self._reports = {shard: Report(shard, 0, {}) for shard in range(job.shards)}
-        self._told: dict[
-            int, tuple[int, Send]
-        ] = {}  # by shard, the last roster's revision and send
+        self._told: dict[int, tuple[int, Send]] = {}  # each shard's last roster: revision and send
+        self._lost: dict[int, dict[str, str]] = {}  # what each shard has asked to have logged
         self.repairs = 0
 
     def assign(self, partitions: Iterable[int]) -> None:
         """Own these partitions. New ones start at the frontiers last heard of."""
         self._partitions = {p: self._partitions.get(p) or self._open(p) for p in partitions}
 
-    def _open(self, number: int) -> _Partition:
-        partition = _Partition(number)
+    def _open(self, number: int) -> Partition:
+        partition = Partition(number)
         for id, table in self._job.tables.items():
             for shard in self._job.shards_of(table):
-                partition.cursors[id, shard] = _Cursor(self._frontier(id, number, shard))
+                partition.cursors[id, shard] = Cursor(self._frontier(id, number, shard))
         self._match_folds(partition)
         return partition
 
@@ -116,14 +71,14 @@ class Processor:
         known = self._reports[shard].frontiers.get(id, {})
         return known.get(partition) or Frontier(self._job.start(id, partition))
 
-    def _match_folds(self, partition: _Partition) -> None:
+    def _match_folds(self, partition: Partition) -> None:
         """Keep a fold for each offset where a cursor is, and no others."""
         starts = {
             (id, cursor.at.offset): cursor.at for (id, _), cursor in partition.cursors.items()
         }
         partition.folds = {
             (id, start): partition.folds.get((id, start))
-            or _Fold.at(self._job.tables[id], partition.number, at)
+            or Fold.at(self._job.tables[id], partition.number, at)
             for (id, start), at in starts.items()
         }
 
@@ -133,16 +88,17 @@ class Processor:
         """The offset to read next in each partition that is not waiting for a shard."""
         offsets = {}
         for number, partition in self._partitions.items():
-            if all(len(cursor.unread) < MOST_UNREAD for cursor in partition.cursors.values()):
+            has_room = all(len(each.unread) < MOST_UNREAD for each in partition.cursors.values())
+            if has_room and (folds := partition.going()):
                 partition.reads += 1
                 pick = min if partition.reads % _LEADER_EVERY else max
-                offsets[number] = pick(each.end.offset for each in partition.folds.values())
+                offsets[number] = pick(each.end.offset for each in folds)
         return offsets
 
     def ends(self) -> dict[int, set[Frontier]]:
         """Where folding has got to in each partition: at one offset, except during a repair."""
         return {
-            number: {Frontier(*each.end[:2]) for each in partition.folds.values()}
+            number: {Frontier(*each.end[:2]) for each in partition.going()}
             for number, partition in self._partitions.items()
         }
 
@@ -161,7 +117,7 @@ class Processor:
         """The frontier's time, for each table that has read some records and needs these next."""
         return {
             id: each.state.greatest[number]
-            for (id, _), each in self._partitions.get(number, _Partition(number)).folds.items()
+            for (id, _), each in self._partitions.get(number, Partition(number)).folds.items()
             if each.end.offset in offsets
             and each.end.offset > self._job.start(id, number)
             and number in each.state.greatest
@@ -181,39 +137,62 @@ class Processor:
 
         Different partitions may be fed at once, on different threads.
         """
-        waiting: dict[int, list[_Fold]] = defaultdict(list)
+        waiting: dict[int, list[Fold]] = defaultdict(list)
         for each in self._folds(number):
             if slice.start <= each.end.offset < slice.end.offset:
                 waiting[each.end.offset].append(each)
         for offset, folds in waiting.items():
             records, states = slice.records.since(offset), [each.state for each in folds]
             whole = decoded if len(records) == len(slice.records) else None
-            outcome = step(self._job.format, states, number, records, whole)
+            outcome = step(self._job.format, states, number, records, whole, apart=self._apart)
             for each in folds:
-                each.advance(
-                    Frontier(*slice.end[:2], each.state.greatest.get(number)), outcome.records
-                )
+                if (error := outcome.failures.get(each.state)) is None:
+                    end = Frontier(*slice.end[:2], each.state.greatest.get(number))
+                    each.advance(end, outcome.records)
+                elif isinstance(error, CodeError):
+                    self._fail(number, each, error, slice.end.offset)
+                else:
+                    self._partitions[number].waiting.add(each.state.table.name)
             tell(outcome)
 
-    def _folds(self, number: int) -> Iterable[_Fold]:
-        return self._partitions[number].folds.values() if number in self._partitions else ()
+    def _folds(self, number: int) -> list[Fold]:
+        return self._partitions[number].going() if number in self._partitions else []
+
+    def _fail(self, number: int, fold: Fold, error: CodeError, end: int) -> None:
+        span = (fold.start, end) if error.offset is None else (error.offset, error.offset + 1)
+        partition = stops.partition_named(*self._job.inputs.origin(number)[:2])
+        fold.fail(stops.explained(error, stops.at_offsets(*span, partition), stops.GO_ON))
+
+    def refuse(self, number: int, offsets: range, cause: str) -> None:
+        """These records cannot be read, which stops each table that needs them next."""
+        for each in self._folds(number):
+            if each.end.offset in offsets:
+                each.fail(cause)
+
+    def try_again(self) -> None:
+        """Tables whose code has said "try again" take no records until this is called."""
+        for partition in self._partitions.values():
+            partition.waiting.clear()
 
     def skip(self, number: int, earliest: int, *, allowed: bool) -> None:
         """The partition now begins at `earliest`: count what is gone as missing, or raise.
 
         A table that is still building never stops the others, so its losses are always allowed.
+        One that has stopped stays so.
 
         A cursor may be behind only because its report is old. So before anything is called lost,
         one more partial goes out, and the shard must have read it with the chain still alive.
         """
-        partition = self._partitions.get(number, _Partition(number))
-        for (id, _), cursor in partition.cursors.items():
+        partition = self._partitions.get(number, Partition(number))
+        for (id, shard), cursor in partition.cursors.items():
             behind = partition.folds[id, cursor.at.offset]
-            if (start := behind.end.offset) >= earliest:
+            if (start := behind.end.offset) >= earliest or behind.failure:
                 continue
             if allowed or start < self._job.backfill(id).get(number, 0):
                 behind.state.missing += earliest - start
                 behind.advance(Frontier(earliest, None, behind.end.time), earliest - start)
+            elif id in (self._reports[shard].stopped or ()):
+                behind.fail(str(LostRangeError(self._job, id, number, range(start, earliest))))
             elif cursor.stranded_at != start:
                 cursor.stranded_at, behind.due = start, True
             elif not (cursor.unread or behind.due):
@@ -226,7 +205,7 @@ class Processor:
         folds = (
             each for partition in self._partitions.values() for each in partition.folds.values()
         )
-        return any(each.due for each in folds) or bool(self._untold())
+        return any(each.due for each in folds) or bool(self._lost or self._untold())
 
     @property
     def closes_windows(self) -> bool:
@@ -242,18 +221,21 @@ class Processor:
 
     def flush(self, heartbeats: Mapping[int, Heartbeat] = {}) -> list[Send]:
         """Cut partials, and start again from zero. Each send must be followed by `sent`."""
-        ready: dict[int, list[tuple[_Cursor, Partial]]] = defaultdict(list)
+        ready: dict[int, list[tuple[Cursor, Partial]]] = defaultdict(list)
         for number, partition in self._partitions.items():
             for shard, cursor, partial in list(self._cut(number, partition)):
                 ready[shard].append((cursor, partial))
                 cursor.at = partial.end
+                if partial.failure:
+                    partition.put((partial.table, shard), cursor, stopped=True)
             partition.folds = {key: each for key, each in partition.folds.items() if not each.due}
             self._match_folds(partition)
         sends, roster = [], self._job.inputs.roster
-        for shard in sorted({*ready, *heartbeats, *self._untold()}):
+        for shard in sorted({*ready, *heartbeats, *self._lost, *self._untold()}):
             partials = [partial for _, partial in ready[shard]]
             envelope = Envelope(self._unreported(shard), partials, heartbeats.get(shard))
             envelope.roster = roster if self._lacks_roster(shard) else None
+            envelope.lost = self._lost.pop(shard, {})
             sends.append(send := Send(shard, pack(envelope)))
             if envelope.roster:
                 self._told[shard] = roster.revision, send
@@ -284,15 +266,32 @@ class Processor:
                 untold.append(shard)
         return untold
 
-    def _cut(self, number: int, partition: _Partition) -> Iterator[tuple[int, _Cursor, Partial]]:
+    def _cut(self, number: int, partition: Partition) -> Iterator[tuple[int, Cursor, Partial]]:
         for (id, start), each in partition.folds.items():
             if not each.due:
                 continue
             shards = self._job.shards_of(each.state.table)
-            for shard, groups in zip(shards, each.state.split(len(shards)), strict=True):
-                if (cursor := partition.cursors[id, shard]).at.offset == start:
-                    state, active = each.state.dump(groups), each.records > each.state.rejected
-                    yield shard, cursor, Partial(id, number, start, each.end, state, active)
+            cursors = [partition.cursors.get((id, shard)) for shard in shards]
+            cursors = [c if c and c.at.offset == start else None for c in cursors]
+            states, active = self._dump(number, each, cursors), each.records > each.state.rejected
+            for index, (shard, cursor) in enumerate(zip(shards, cursors, strict=True)):
+                if cursor and each.failure:
+                    failed = Partial(id, number, start, cursor.at, b"", failure=each.failure)
+                    yield shard, cursor, failed
+                elif cursor:
+                    yield shard, cursor, Partial(id, number, start, each.end, states[index], active)
+
+    def _dump(self, number: int, fold: Fold, cursors: list[Cursor | None]) -> list[bytes]:
+        """A state for each of a table's shards that has a cursor, unless the fold has failed."""
+        try:
+            if not fold.failure:
+                parts = zip(cursors, fold.state.split(len(cursors)), strict=True)
+                return [fold.state.dump(groups) if cursor else b"" for cursor, groups in parts]
+        except CodeError as error:
+            if not self._apart:
+                raise
+            self._fail(number, fold, error, fold.end.offset)
+        return []
 
     def sent(self, send: Send, offset: int) -> None:
         """A send's last chunk was logged at `offset`."""
@@ -305,29 +304,36 @@ class Processor:
         known = self._reports.get(report.shard)
         if known and report is not known and report.consumed >= known.consumed:
             self._reports[report.shard] = report
+            stopped = (report.stopped or {}).items()
+            if lost := {id: each.unlogged for id, each in stopped if each.unlogged}:
+                self._lost[report.shard] = lost
             self._repair(report.shard)
 
     def _repair(self, shard: int) -> None:
         """A worker of an earlier revision may report without a table, which says nothing of it."""
-        consumed, reported = self._reports[shard].consumed, self._reports[shard].frontiers
+        report = self._reports[shard]
+        consumed, stopped = report.consumed, report.stopped or {}
         for number, partition in self._partitions.items():
-            for id in filter(reported.__contains__, self._job.tables):
-                if (cursor := partition.cursors.get((id, shard))) is None:
+            for id in filter(report.frontiers.__contains__, self._job.tables):
+                aside = partition.stopped.get(key := (id, shard))
+                if (cursor := aside or partition.cursors.get(key)) is None:
                     continue
-                cursor.unread = [
-                    (start, send)
-                    for start, send in cursor.unread
-                    if send.offset is None or send.offset >= consumed
-                ]
-                frontier = self._frontier(id, number, shard)
-                if frontier.offset not in (cursor.at.offset, *(s for s, _ in cursor.unread)):
-                    partition.cursors[id, shard] = _Cursor(frontier)
+                sent, frontier = cursor.unread, self._frontier(id, number, shard)
+                cursor.unread = [e for e in sent if e[1].offset is None or e[1].offset >= consumed]
+                if any(start == frontier.offset for start, _ in cursor.unread):
+                    continue
+                is_there = cursor.at.offset == frontier.offset
+                tried = bool(aside and is_there) or any(s == frontier.offset for s, _ in sent)
+                stop = id in stopped and stopped[id].holds(number, tried=tried)
+                if stop != bool(aside) or not is_there:
+                    partition.put(key, Cursor(frontier), stopped=stop)
                     self._match_folds(partition)
-                    self.repairs += 1
+                    self.repairs += not stop
 
     def merged(self) -> dict[int, int]:
-        """The offset in each partition that every shard is known to have reached."""
+        """The offset in each partition that every table has reached, but those that stopped."""
         return {
             number: min(self._frontier(id, number, shard).offset for id, shard in partition.cursors)
             for number, partition in self._partitions.items()
+            if partition.cursors
         }

@@ -1,25 +1,28 @@
 """One table's part of a shard: what has been merged, and which of its rows have changed."""
 
 from collections.abc import Iterator, Mapping
+from typing import cast
 
 import msgspec
-import numpy as np
 
+from streamagg.algebra.failures import CodeError
+from streamagg.engine import stops
 from streamagg.engine.checkpoints import StoredTable, TableHead
-from streamagg.engine.messages import Frontier, Heartbeat, Partial
+from streamagg.engine.messages import Frontier, Heartbeat, Partial, Stopped
 from streamagg.engine.reading import Reading, RowsSince, Wanted
+from streamagg.engine.stops import Stops
 from streamagg.errors import StreamaggError
-from streamagg.job.position import Position
+from streamagg.job.position import Position, unlabelled
 from streamagg.job.roster import Roster
 from streamagg.runtime.steps import Steps, Work
 from streamagg.tables.query.assemblies import assembly_of
 from streamagg.tables.query.having import Emission
 from streamagg.tables.query.plan import Plan
+from streamagg.tables.query.query import Query
 from streamagg.tables.query.reading import read
 from streamagg.tables.state import StoredState, TableState
 from streamagg.tables.table import Table
-from streamagg.tables.windows.watermark import IdleSpan, Watermark
-from streamagg.tables.windows.window import FIRST, Windowing
+from streamagg.tables.windows.watermark import Watermark
 
 
 class ShardTable:
@@ -30,6 +33,9 @@ class ShardTable:
         self._stored_bytes = 0  # at the last checkpoint, which is the only measure of an object
         self._partial_bytes: dict[int, int] = {}  # of each partition's latest
         self._assembly = assembly_of(state.table)(state, Watermark())
+        self._stops = Stops()
+        self._unreadable = ""  # why this owner's code cannot read the state, if so
+        self._unloaded: StoredTable | None = None  # the state, if it cannot even load it
 
     @property
     def state(self) -> TableState:
@@ -48,18 +54,96 @@ class ShardTable:
         """Those that hold windows open: all but the partitions of deleted topics."""
         return {p: each for p, each in self.frontiers.items() if p not in self._roster.retired}
 
-    @property
-    def stopped(self) -> str:
-        """Why the table can no longer be exact, if so. Its frontiers go on, and its rows do not."""
-        return ""
-
     def set_roster(self, roster: Roster) -> None:
         self._roster = roster
+
+    def _named(self, input: int) -> str:
+        return stops.partition_named(*unlabelled(self._roster.label(input)))
+
+    # Stopping
+
+    @property
+    def stopped(self) -> str:
+        """Why the table refuses reads, if it does."""
+        cause = self._stops.lost or self._unreadable or self._stops.cause
+        return cause and f"table {self.table.name!r} has stopped: {cause}"
+
+    @property
+    def has_rows(self) -> bool:
+        """Once it is false, it stays so for this owner."""
+        return not (self._stops.lost or self._unreadable)
+
+    def report(self) -> Stopped | None:
+        if self._stops.lost or self._unloaded:
+            return Stopped(None, "" if self._stops.logged else self._stops.lost)
+        return Stopped(sorted(self._stops.failures)) if self._stops else None
+
+    def lose(self, cause: str, *, logged: bool) -> None:
+        """Two owners may meet a failure at different moments. The first cause logged holds."""
+        if not self._stops.lost or (logged and not self._stops.logged):
+            self._stops, self._unloaded = Stops(cause, logged), None
+            self._discard()
+
+    def _discard(self) -> None:
+        self._assembly = assembly_of(self.table)(TableState(self.table), Watermark())
+        self._stored_bytes = 0
+
+    def _lose_to(self, error: CodeError, where: str = "") -> None:
+        self.state.place(error)
+        remedy = f"Its state is lost. Mend the code, {stops.rebuild(self.table.name)}"
+        self.lose(stops.explained(error, where or self._so_far(), remedy), logged=False)
+
+    def _so_far(self) -> str:
+        return f"in the records before position {self.position}"
+
+    def fail_reading(self, error: CodeError, *, asked_for: bool = False) -> None:
+        """Some merging waits for a read. Copies that were `asked_for` by a query stop no table."""
+        if self.state.place(error) and error.method == "comb":
+            self._lose_to(error)
+        elif not (asked_for or self._unreadable):
+            self._keep_unread(error)
+
+    def _keep_unread(self, error: Exception) -> None:
+        remedy = f"{stops.GO_ON}. If its states cannot be mended, {stops.rebuild(self.table.name)}"
+        self._unreadable = stops.explained(error, self._so_far(), remedy)
+        self._assembly.stamps.disown_versions()  # so subscribers ask again, and hear of it
+
+    def _fail(self, partition: int, cause: str) -> None:
+        self._stops.failures[partition] = cause
+        self._assembly.stamps.disown_versions()
+
+    # Merging
+
+    def take(self, partial: Partial) -> str | None:
+        """Take a partial that starts at its frontier. Returns why, if it does not load."""
+        if self._stops.lost or self._unloaded:
+            return None
+        if partial.failure:
+            self._fail(partial.partition, partial.failure)
+            return None
+        try:
+            stored = StoredState.load(self.table, partial.state)
+        except MemoryError:
+            raise
+        except Exception as error:
+            if self.table.users_columns:  # a built-in's state fails only if it is damaged
+                cause = stops.explained(error, self._offsets(partial), stops.GO_ON)
+                self._fail(partial.partition, cause)
+            return f"a state of table {self.table.name!r} does not load: {error!r}"
+        try:
+            self.merge(partial, stored)
+        except CodeError as error:
+            self._lose_to(error, self._offsets(partial))
+        return None
+
+    def _offsets(self, partial: Partial) -> str:
+        return stops.at_offsets(partial.start, partial.end.offset, self._named(partial.partition))
 
     def merge(self, partial: Partial, stored: StoredState) -> None:
         self._comb(stored)
         self.frontiers[partial.partition] = partial.end
         self._partial_bytes[partial.partition] = len(partial.state)
+        self._stops.failures.pop(partial.partition, None)
 
     def _comb(self, stored: StoredState) -> None:
         self._assembly.comb(stored)
@@ -70,14 +154,27 @@ class ShardTable:
     def finish(self) -> None:
         """The log has ended for good."""
 
+    # Checkpoints
+
     def store(self, id: str) -> Iterator[TableHead | bytes]:
         """Windows may be dropped meanwhile: the head and the state are both of one moment."""
+        if kept := self._unloaded:
+            yield TableHead(id, self.frontiers, kept.watermark, kept.stops or msgspec.UNSET)
+            yield from kept.pieces
+            return
         state, size = self.state, 0
-        yield TableHead(id, self.frontiers, self._stored_watermark())
-        for piece in state.pieces():
-            size += len(piece)
-            yield piece
-        self._stored_bytes = size
+        yield TableHead(id, self.frontiers, self._stored_watermark(), self._stops or msgspec.UNSET)
+        try:
+            pieces = state.pieces()
+            while not self._stops.lost and (piece := next(pieces, None)):  # a read may lose it
+                size += len(piece)
+                yield piece
+        except CodeError as error:
+            self._lose_to(error)
+        if self._stops.lost:
+            yield TableHead(id, self.frontiers, None, self._stops)
+        else:
+            self._stored_bytes = size
 
     def _stored_watermark(self) -> Watermark | None:
         return None
@@ -85,16 +182,46 @@ class ShardTable:
     def restore(self, stored: StoredTable) -> None:
         self.frontiers, self._stored_bytes = stored.frontiers, sum(map(len, stored.pieces))
         self._assembly = assembly_of(self.table)(self.state, stored.watermark or Watermark())
-        for piece in stored.pieces:
-            self._assembly.comb(StoredState.load(self.table, piece))
+        self._stops = stored.stops or Stops()
+        try:
+            for piece in stored.pieces:
+                state = StoredState.load(self.table, piece)
+                if state.stopped:
+                    self.lose(state.stopped.partition(" has stopped: ")[2], logged=True)
+                    return
+                self._assembly.comb(state)
+        except MemoryError:
+            raise
+        except Exception as error:
+            self._discard()
+            self._unloaded = stored
+            self._keep_unread(error)
+
+    # Reading
 
     def reading(self, wanted: Wanted, work: Work) -> Steps[Reading]:
-        """All of it is as of its first step."""
+        """All of it is as of its first step. Only the counts of a stopped table can be read."""
+        if wanted == "counts":
+            return self._counts()
+        steps = self._reading(wanted, work)
+        try:
+            while not self.stopped:  # another read may spoil the states between two steps
+                next(steps)
+                yield
+        except StopIteration as done:
+            return cast(Reading, done.value)
+        except CodeError as error:
+            query = wanted.query if isinstance(wanted, RowsSince) else wanted
+            self.fail_reading(error, asked_for=not isinstance(query, Query) or _merges(query))
+            if not self.stopped:
+                error.table = self.table.name
+                raise
+        raise StreamaggError(self.stopped)
+
+    def _reading(self, wanted: Wanted, work: Work) -> Steps[Reading]:
         assembly, state, counts = self._assembly, self.state, self._counts()
-        if self.stopped and wanted != "counts":
-            raise StreamaggError(self.stopped)
         if isinstance(wanted, str):
-            counts.state = state.dump(state.groups()) if wanted == "snapshot" else b""
+            counts.state = state.dump(state.groups())
             return counts
         query, versions = (
             (wanted.query, wanted.versions) if isinstance(wanted, RowsSince) else (wanted, {})
@@ -137,77 +264,6 @@ class ShardTable:
         return self._assembly.changes(everything=everything, final_only=final_only)
 
 
-class WindowedShardTable(ShardTable):
-    """If it is `emitting`, panes outlast their windows until `changes` has told of their end."""
-
-    def __init__(
-        self,
-        state: TableState,
-        starts: Mapping[int, int],
-        windowing: Windowing,
-        *,
-        emitting: bool,
-    ) -> None:
-        super().__init__(state, starts)
-        self._windowing, self._emitting = windowing, emitting
-        self._advance()
-
-    @property
-    def watermark(self) -> Watermark:
-        return self._assembly.watermark
-
-    def _first_kept(self) -> int:
-        return self._assembly.first_kept()
-
-    def merge(self, partial: Partial, stored: StoredState) -> None:
-        super().merge(partial, self._without_overdue(stored))
-        if partial.active:
-            self.watermark.spans.pop(partial.partition, None)
-        self._advance()
-
-    def _without_overdue(self, stored: StoredState) -> StoredState:
-        """A record that came after a window of its own was dropped is late, and enters none."""
-        if self._first_kept() == FIRST:
-            return stored
-        overdue, records = self._assembly.overdue(stored)
-        self.watermark.overdue += records
-        return stored.only(self.table, np.flatnonzero(~overdue)) if overdue.any() else stored
-
-    def mark_idle(self, heartbeat: Heartbeat, lead: int) -> None:
-        if (idle := self._windowing.idle) is None:
-            return
-        watermark, ends, every = self.watermark, heartbeat.ends, self.live_inputs
-        empty = [p for p, end in ends.items() if p in every and every[p].offset == end]
-        watermark.extend_spans(empty, IdleSpan(heartbeat.answered, heartbeat.asked))
-        if (greatest := max(self.state.greatest.values(), default=None)) is None:
-            return
-        watermark.raise_to(
-            (p for p in empty if watermark.spans[p].lasts(idle)), min(lead, greatest)
-        )
-        if (elapsed := watermark.shared_idleness(every, idle)) is not None:
-            watermark.raise_to(every, greatest + elapsed)
-        self._advance()
-
-    def finish(self) -> None:
-        """With an `idle`, no partition waits for more, and no time passes."""
-        if self._windowing.idle is not None and self.state.greatest:
-            self.watermark.raise_to(self.frontiers, max(self.state.greatest.values()))
-            self._advance()
-
-    def set_roster(self, roster: Roster) -> None:
-        super().set_roster(roster)
-        self._advance()
-
-    def _advance(self) -> None:
-        self.watermark.advance(self.state.greatest, self.live_inputs, self._windowing)
-        if not self._emitting:
-            self._assembly.forget(self._first_kept())
-
-    def _stored_watermark(self) -> Watermark:
-        return self.watermark
-
-    def _counts(self) -> Reading:
-        reading, overdue = super()._counts(), self.watermark.overdue
-        if self._windowing.counts_arrivals:  # so this shard has counted those of every key
-            return msgspec.structs.replace(reading, late=reading.late + overdue)
-        return msgspec.structs.replace(reading, overdue=overdue)
+def _merges(query: Query) -> bool:
+    """Whether it merges states that the table itself keeps apart."""
+    return query.rollup is not None or query.last is not None

@@ -6,8 +6,11 @@ can be given again:
 - after MissingSchemaError, once the format has been asked to `resolve` them;
 - after any other UnavailableError, by which a `map` or a `seq` says "try again", in a while.
 
-Any other error is a bug, of ours or in a user's `comb`, and trying again will not help. Discard the
-states then: nothing can undo a kernel that ran out of memory, or a `comb` that spoilt its argument.
+After any other error, trying again will not help, and the states must be discarded: nothing can
+undo a kernel that ran out of memory, or a `comb` that spoilt its argument.
+
+A worker takes the step for each table `apart`. Then all this holds of each table by itself, and a
+failure of one's code is told in the outcome, while the others go on.
 """
 
 from collections.abc import Sequence
@@ -15,7 +18,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from streamagg.algebra.failures import CodeError
 from streamagg.columns.usage import FieldUsage
+from streamagg.errors import UnavailableError
 from streamagg.formats.format import Decoded, Format
 from streamagg.formats.records import Records
 from streamagg.tables.folding import count_rejects, fold
@@ -32,6 +37,7 @@ class Outcome:
     records: int = 0  # that were folded or rejected
     rejects: dict[Reject, list[str]] = field(default_factory=dict)  # and the tables of each
     usage: FieldUsage = field(default_factory=FieldUsage)
+    failures: dict[TableState, CodeError | UnavailableError] = field(default_factory=dict)
 
 
 def step(
@@ -40,6 +46,8 @@ def step(
     partition: int,
     records: Records,
     decoded: Decoded | None = None,
+    *,
+    apart: bool = False,
 ) -> Outcome:
     """Fold records into each state. The caller may have `decoded` them already."""
     fields = [field for state in states for field in state.table.input_fields]
@@ -47,13 +55,22 @@ def step(
     batch = decoded.batch
     unreadable = [Reject(partition, *pair) for pair in decoded.unread]
     outcome = Outcome(len(batch) + len(unreadable) + len(decoded.deletes))
-    if latest := [state for state in states if isinstance(state, LatestRecords)]:
-        left_out = fold_changes(
-            latest, partition, _changes(latest, format, partition, records, decoded)
-        )
-    else:
-        left_out = fold(states, batch)
-    for state, unfit in zip(states, left_out, strict=True):
+    latest = [state for state in states if isinstance(state, LatestRecords)]
+    changes = _changes(latest, format, partition, records, decoded) if latest else []
+    left_out: dict[TableState, list[Reject]] = {}
+    for some in [slice(i, i + 1) for i in range(len(states))] if apart else [slice(None)]:
+        try:
+            if latest:
+                unfits = fold_changes(latest[some], partition, changes[some])
+            else:
+                unfits = fold(states[some], batch)
+        except (CodeError, UnavailableError) as error:
+            if not apart:
+                raise
+            outcome.failures[states[some.start]] = error
+        else:
+            left_out.update(zip(states[some], unfits, strict=True))
+    for state, unfit in left_out.items():
         count_rejects(state, unreadable)
         for reject in unreadable + unfit:
             tables = outcome.rejects.setdefault(reject, [])

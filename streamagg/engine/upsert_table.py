@@ -20,13 +20,7 @@ class UpsertShardTable(ShardTable):
         super().__init__(state, starts)
         self._emitting = emitting
 
-    @property
-    def stopped(self) -> str:
-        return self._assembly.state.stopped
-
     def _comb(self, stored: StoredState) -> None:
-        if self.stopped:
-            return
         input = stored.upserts.input
         if stored.upserts.truncates and self._has_siblings(input):
             self._stop(
@@ -47,7 +41,8 @@ class UpsertShardTable(ShardTable):
             self._assembly.forget_the_gone(emitting=False)
 
     def _stop(self, cause: str) -> None:
-        self._assembly.stop(f"table {self.table.name!r} has stopped: {cause}")
+        """Every owner meets it at the same partial, so the log says it already."""
+        self.lose(cause, logged=True)
 
     def _place(self, input: int) -> tuple[str, int]:
         return unlabelled(self._roster.label(input))
@@ -56,10 +51,6 @@ class UpsertShardTable(ShardTable):
         topic = topic_of(self._place(input)[0])
         others = self.frontiers.keys() - {input}
         return any(topic_of(self._place(other)[0]) == topic for other in others)
-
-    def _named(self, input: int) -> str:
-        topic, partition = self._place(input)
-        return f"partition {partition} of {topic!r}" if topic else f"partition {partition}"
 
     def _spelt(self, key: Column) -> str:
         if self.table.upsert and self.table.upsert.key is not None:

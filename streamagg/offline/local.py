@@ -99,6 +99,9 @@ class LocalEngine:
                 for chunk in chunks.split([send.payload], self.job.id, bytes(16)):
                     for problem in combiner.receive(combiner.consumed, chunk):
                         raise StreamaggError(problem)
+                for name in combiner.positions():
+                    if (merged := combiner.merged(name)).stopped and not merged.table.upsert:
+                        raise StreamaggError(merged.stopped)
                 self._processor.sent(send, combiner.consumed - 1)
                 self._processor.hear(combiner.report())
 

@@ -84,6 +84,7 @@ class Verification:
     """Give it the records of each partition, from the job's start; then ask for its verdicts."""
 
     def __init__(self, table: Table, format: Format, snapshots: Mapping[int, Reading]) -> None:
+        table.tolerate_results()  # as the workers do
         given, table = table, table.without_upsert()
         self._table, self._format, self._snapshots = table, format, snapshots
         self._live = {s: _assembled(table, each.first_kept) for s, each in snapshots.items()}

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamagg.algebra.elementwise import Elementwise, ElementwiseStates
+from streamagg.algebra.failures import CodeError
 from streamagg.algebra.objects import ObjectStates
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints
@@ -21,6 +22,7 @@ from streamagg.columns.column import Column
 from streamagg.columns.keys._index import KeyIndex
 from streamagg.tables.preparing import faults_of, keyed_rows, narrowed, passing_rows, rejects_of
 from streamagg.tables.rejects import Reject
+from streamagg.tables.result_rows import key_named
 from streamagg.tables.state import EXAMPLES, TableState
 from streamagg.tables.table import Table
 from streamagg.tables.windows.timing import Timing
@@ -44,11 +46,16 @@ class _Ready(NamedTuple):
 
 def fold(states: Sequence[TableState], batch: Batch) -> list[list[Reject]]:
     """Fold a batch into each table's state. Returns the records that each one left out."""
-    prepared = [_prepare_all(state, batch) for state in states]
-    for state, (parts, rejects) in zip(states, prepared, strict=True):
-        for ready in parts:
-            _commit(state, ready)
-        count_rejects(state, rejects)
+    try:
+        prepared = [_prepare_all(state, batch) for state in states]
+        for state, (parts, rejects) in zip(states, prepared, strict=True):
+            for ready in parts:
+                _commit(state, ready)
+            count_rejects(state, rejects)
+    except CodeError as error:
+        for state in states:
+            state.place(error)
+        raise
     return [rejects for _, rejects in prepared]
 
 
@@ -74,7 +81,11 @@ def _prepare_all(state: TableState, batch: Batch) -> tuple[list[_Ready], list[Re
 def _prepare(table: Table, greatest: dict[int, int], batch: Batch) -> _Ready:
     """It moves on the `greatest` times, by which the next part's records may be late."""
     rows, keys, timing, _ = keyed_rows(table, batch, greatest)
-    tried = dict(_try(table, rows, keys))
+    try:
+        tried = dict(_try(table, rows, keys))
+    except CodeError as error:  # the batch is halved, so the last such error is of one record
+        error.key = "" if keys is None else key_named(table, keys)
+        raise
     greatest.update(timing.greatest if timing else {})
     return _Ready(rows, keys, tried, timing)
 

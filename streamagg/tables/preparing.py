@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from streamagg.algebra.failures import CodeError
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import BadValueError, Batch, Expression
 from streamagg.columns.column import TRUE, Column
@@ -117,12 +118,15 @@ def narrowed(
             ready = prepare(part)
         except UnavailableError as error:
             raise UnavailableError(f"{error}, in table {table.name!r}") from error.__cause__
-        except BadValueError as error:
+        except (BadValueError, CodeError) as error:
             if half := len(part) // 2:
                 parts += (
                     (first + half, part.take(slice(half, None))),
                     (first, part.take(slice(half))),
                 )
+            elif isinstance(error, CodeError):
+                error.table, error.offset = table.name, int(part.offsets[0])
+                raise
             else:
                 rejects += rejects_of(part, {0: error.cause})
         else:

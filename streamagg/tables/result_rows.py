@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamagg.algebra.failures import CodeError
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, Mask, Rows
 from streamagg.columns.batch import Batch, Expression
@@ -14,6 +15,7 @@ from streamagg.columns.column import BAD, NULL, TRUE, Column
 from streamagg.columns.fields import Field, Root
 from streamagg.columns.keys import _keys
 from streamagg.columns.needs import Need
+from streamagg.columns.unfit import brief
 from streamagg.tables.result_set import ResultSet
 from streamagg.tables.table import Table
 from streamagg.tables.upserting import ROWS
@@ -52,6 +54,31 @@ class ResultRows:
         pairs = zip(self.table.by.items(), _keys.decode(self.keys, len(self.table.by)), strict=True)
         return {name: key.as_written(values) for (name, key), values in pairs}
 
+    def first_key(self) -> str:
+        """For a message."""
+        columns = self.take(slice(1)).key_columns().items()
+        return ", ".join(f"{name}={brief(values.to_list()[0])}" for name, values in columns)
+
+    def results(self, column: str) -> Column:
+        """If a `result` that raises is to give null, the rows are halved to find those cells."""
+        try:
+            return self.states[column].results(self.groups)
+        except CodeError as error:
+            failure = error
+        counts = self.table.failed_results
+        # Any other method may have spoilt a state, but in a table of upserts, which merges copies.
+        if counts is None or not (len(self) and (failure.method == "result" or self.table.upsert)):
+            raise failure
+        if half := len(self) // 2:
+            parts = self.take(slice(half)), self.take(slice(half, None))
+            return Column.joined([part.results(column) for part in parts])
+        failure.column, failure.key = "" if column == ROWS else column, self.first_key()
+        if failure.method != "result":
+            raise failure
+        counts[column] += 1
+        _warn(self.table, f"column {column!r} has a null", failure.within_table)
+        return Column.blank(1)
+
     def finals(self) -> Mask:
         return np.zeros(len(self), bool)
 
@@ -59,7 +86,7 @@ class ResultRows:
         """In a table of upserts, a group that has lost all its records is no row."""
         if ROWS not in self.states or not self.table.key_columns:
             return np.ones(len(self), bool)
-        return self.states[ROWS].results(self.groups).cells > 0
+        return self.results(ROWS).cells > 0
 
     def columns(self, names: list[str] | None = None) -> dict[str, Column]:
         """By default, those that the table shows."""
@@ -149,7 +176,7 @@ class ResultBatch(Batch):
         if name in self._table.computed:
             return self._or_null(f"column {name!r} is null", self._table.computed[name], Need.VALUE)
         if name in rows.states:
-            return rows.states[name].results(rows.groups)
+            return rows.results(name)
         if name == FINAL and name not in self._table.by:
             return Column.of_truths(rows.finals())
         return self._key_columns[name]
@@ -166,11 +193,21 @@ class ResultBatch(Batch):
 
     def _or_null(self, effect: str, expression: Expression, need: Need) -> Column:
         """The records have been counted, so there is none to reject."""
-        column, name = self.column(expression, need), self._table.name
+        column = self.column(expression, need)
         if (cause := self.first_fault(expression, need)) is None:
             return column
-        from streamagg.runtime.retry import warn_seldom  # with asyncio, which a replay can spare
-
-        warn_seldom(f"{name} {effect}", f"in table {name!r}, {effect}: {cause}")
+        _warn(self._table, effect, cause)
         kinds = np.where(column.kinds == BAD, np.uint8(NULL), column.kinds)
         return Column(kinds, column.cells, column.heap)
+
+
+def key_named(table: Table, stored: Column) -> str:
+    """The first of some keys as a state has them, for a message."""
+    keys = _keys.unprefixed(stored)[1] if table.windowing else stored
+    return ResultRows(table, keys, {}, np.arange(len(keys))).first_key()
+
+
+def _warn(table: Table, effect: str, cause: str) -> None:
+    from streamagg.runtime.retry import warn_seldom  # with asyncio, which a replay can spare
+
+    warn_seldom(f"{table.name} {effect}", f"in table {table.name!r}, {effect}: {cause}")

@@ -10,6 +10,8 @@ import msgspec
 import numpy as np
 
 from streamagg.algebra import storage
+from streamagg.algebra.failures import CodeError
+from streamagg.algebra.objects import ObjectStates
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints
 from streamagg.columns.column import Column
@@ -19,7 +21,7 @@ from streamagg.columns.keys._projecting import are_ascii_texts
 from streamagg.expressions.times import EARLIEST, LATEST
 from streamagg.runtime.steps import Work
 from streamagg.tables.rejects import Reject
-from streamagg.tables.result_rows import ResultRows
+from streamagg.tables.result_rows import ResultRows, key_named
 from streamagg.tables.snapshot import Snapshot
 from streamagg.tables.stored_upserts import Upserts
 from streamagg.tables.table import Table
@@ -81,7 +83,11 @@ class TableState:
 
     def comb(self, other: "StoredState") -> Ints:
         """Merge in a stored state, which is used up. Returns the groups that changed."""
-        groups = self._comb_rows(other)
+        try:
+            groups = self._comb_rows(other)
+        except CodeError as error:
+            self.place(error)
+            raise
         self.reject(other.rejected, other.rejects)
         self.missing += other.missing
         if self.table.windowing:
@@ -94,6 +100,16 @@ class TableState:
         for states, theirs in zip(self.states.values(), other.states, strict=True):
             states.comb(groups, theirs)
         return groups
+
+    def place(self, error: CodeError) -> bool:
+        """Tell an error where it was. Returns whether that was in these states, and not a copy."""
+        for column, states in self.states.items():
+            if states is error.home:
+                error.table, error.column = self.table.name, column
+                if error.group is not None:
+                    error.key = key_named(self.table, self.keys_of(np.array([error.group])))
+                return True
+        return False
 
     def snapshot(self, work: Work) -> dict[str, States]:
         """The states as they are now, whatever is merged later."""
@@ -139,7 +155,23 @@ class TableState:
 
     def dump(self, groups: Ints, *, counts: bool = True) -> bytes:
         """Some of the rows. The counts go with any rows, so that every shard knows them."""
-        return self._stored(self._stored_rows(groups), counts=counts)
+        try:
+            return self._stored_or_blamed(groups, counts=counts)
+        except CodeError as error:
+            self.place(error)
+            raise
+
+    def _stored_or_blamed(self, groups: Ints, *, counts: bool) -> bytes:
+        rows = self._stored_rows(groups)
+        try:
+            return self._stored(rows, counts=counts)
+        except MemoryError:
+            raise
+        except Exception:
+            for states in self.states.values():
+                if isinstance(states, ObjectStates):
+                    states.stored(groups)
+            raise
 
     def _stored_rows(self, groups: Ints) -> dict[str, Any]:
         states = [states.dump(groups) for states in self.states.values()]
@@ -172,7 +204,7 @@ class StoredState(msgspec.Struct):
     greatest: dict[int, int] = {}
     arrivals: dict[int, int] = {}
     upserts: Any = None  # in place of the states, in a table of those
-    stopped: str = ""
+    stopped: str = ""  # where checkpoints used to say why a table of upserts had
 
     @classmethod
     def load(cls, table: Table, data: bytes | memoryview) -> Self:
@@ -185,8 +217,13 @@ class StoredState(msgspec.Struct):
         if table.upsert:
             stored.upserts = Upserts.load(table.upsert.keeping, stored.upserts, len(keys))
         homes = {} if table.upsert else table.states()
-        for states, theirs in zip(homes.values(), stored.states, strict=True):
-            states.load(theirs, len(stored.keys))
+        for (column, states), theirs in zip(homes.items(), stored.states, strict=True):
+            try:
+                states.load(theirs, len(stored.keys))
+            except CodeError as error:
+                error.table, error.column = table.name, column
+                error.key = key_named(table, stored.keys.take(slice(error.group, None)))
+                raise
         stored.states = list(homes.values())
         if table.windowing:
             table.windowing.check(panes, stored.states)

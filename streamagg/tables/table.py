@@ -3,6 +3,7 @@
 import copy
 import functools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
@@ -123,6 +124,12 @@ class Table:
         self._scope, self._timed = scope, time is not None
         self._set_upsert(upsert)
         self.exact_decimals = True
+        self.failed_results: Counter[str] | None = None  # by column, if they give null
+
+    def tolerate_results(self) -> None:
+        """From now on, a `result` that raises gives null, and is counted for this process."""
+        if self.failed_results is None:
+            self.failed_results = Counter()
 
     def _set_upsert(self, upsert: bool | str) -> None:
         key = parse_upsert_key(upsert, self._scope) if isinstance(upsert, str) else None

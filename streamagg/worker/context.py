@@ -24,6 +24,8 @@ class Context:
         self.control = Control(log, self.names.control)
         self.topics = Topics(log, topic, self.names, settings)
         self.queries = QueryBudget(settings, environment.cpu_seconds)
+        for table in topic.tables.values():
+            table.tolerate_results()
         self._chunk_bytes = settings.chunk_bytes or chunks.CHUNK_BYTES
 
     def executors(self, name: str, job: Job) -> list[Executor]:

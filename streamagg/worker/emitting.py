@@ -12,13 +12,14 @@ from functools import partial
 
 import numpy as np
 
+from streamagg.algebra.failures import CodeError
 from streamagg.columns.arrays import Ints, grown
 from streamagg.columns.column import NULL, Column
 from streamagg.columns.keys._index import KeyIndex
 from streamagg.engine.shard_table import ShardTable
 from streamagg.errors import UnavailableError
 from streamagg.job.position import EARLIEST, LATEST
-from streamagg.runtime.retry import back_off, monotonic
+from streamagg.runtime.retry import back_off, monotonic, warn_seldom
 from streamagg.tables.query.having import Emission
 from streamagg.worker.context import Context
 from streamagg.worker.control import LEASE
@@ -77,7 +78,7 @@ class Emitter:
 
     async def run(self, every: float, catch_up: Callable[[], Awaitable[None]]) -> None:
         """`catch_up` waits until the table has any row that another owner can have written."""
-        while not self._merged.stopped:
+        while self._merged.has_rows:
             try:
                 await self._round(catch_up)
             except UnavailableError as error:
@@ -86,6 +87,7 @@ class Emitter:
                 await back_off(error)
             else:
                 await self._pause(0.01 if self._sweep else every)
+        warn_seldom(f"{self._merged.table.name} has stopped", self._merged.stopped)
 
     async def _pause(self, least: float) -> None:
         longest = monotonic() + min(_PAUSE_UNDER_BACKLOG * self._cost, _LONGEST_PAUSE)
@@ -109,7 +111,7 @@ class Emitter:
         except UnavailableError:
             self._end = None  # the changes that were taken are lost
             raise
-        if self._sweep and not self._merged.stopped:
+        if self._sweep and self._merged.has_rows:
             await self._go_on_sweeping(self._sweep)
 
     async def _emit(self, *, everything: bool) -> None:
@@ -133,10 +135,14 @@ class Emitter:
     def _encode_next(self, changes: Iterator[Emission]) -> tuple[list[Messages], bool] | None:
         cpu_seconds = self._context.environment.cpu_seconds
         started = cpu_seconds()
-        if self._merged.stopped or (change := next(changes, None)) is None:
+        try:
+            if not self._merged.has_rows or (change := next(changes, None)) is None:
+                return None
+            encoder, rows = self._encoder(), change.results
+            batches = encoder.tombstones(keys_of(rows)) if change.dropped else encoder.rows(rows)
+        except CodeError as error:
+            self._merged.fail_reading(error)
             return None
-        encoder, results = self._encoder(), change.results
-        batches = encoder.tombstones(keys_of(results)) if change.dropped else encoder.rows(results)
         if self._sweep:
             for batch in batches:
                 self._sweep.wrote(batch.keys)

@@ -3,18 +3,20 @@
 import asyncio
 import itertools
 import logging
+import math
 import threading
 from functools import partial
 
+from streamagg.engine.cursors import Send
 from streamagg.engine.heartbeats import Asked, Heartbeats
 from streamagg.engine.messages import Heartbeat, Slice
-from streamagg.engine.processor import FLUSH_BYTES, Processor, Send
+from streamagg.engine.processor import FLUSH_BYTES, Processor
 from streamagg.engine.step import Outcome
 from streamagg.errors import UnavailableError
 from streamagg.formats.format import MissingSchemaError
 from streamagg.formats.records import Records
 from streamagg.job.definition import Job
-from streamagg.runtime.retry import back_off, monotonic, retry_forever
+from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of
 from streamagg.runtime.tasks import Tasks
 from streamagg.worker.context import Context
 from streamagg.worker.dead_letters import DeadLetters
@@ -36,6 +38,7 @@ _PAUSE, _PAUSE_FOR_COST = 1.0, 30
 _LONGEST_PAUSE = 5.0
 _BETWEEN_HEARTBEATS = 0.4
 _LONG_BEHIND = 10  # seconds
+_FIRST_RETRY, _LAST_RETRY = 0.25, 4.0  # seconds before code that says "try again" is tried
 
 
 class Processing:
@@ -44,7 +47,7 @@ class Processing:
     def __init__(self, context: Context, job: Job, discovery: Discovery) -> None:
         self._discovery = discovery
         self._context, self._job, self._environment = context, job, context.environment
-        self._processor, self._heartbeats = Processor(job), Heartbeats(job)
+        self._processor, self._heartbeats = Processor(job, apart=True), Heartbeats(job)
         self._executors = context.executors("processor", job)
         self._in_turn = threading.Lock()  # for what the partitions' threads share
         compacted, upserts = context.settings.allow_compacted, job.format.deletes_by_key
@@ -62,6 +65,8 @@ class Processing:
         self._flushed_at = self._flush_cost = self._heartbeat_at = 0.0
         self._behind_since: float | None = None
         self._merged: dict[int, int] = {}
+        self._unavailable: UnavailableError | None = None  # what a table's code has just said
+        self._retried_at, self._retry_at, self._retry_pause = -math.inf, math.inf, _FIRST_RETRY
         self.records = 0
 
     @property
@@ -82,6 +87,7 @@ class Processing:
                 while True:
                     try:
                         await self._take_news()
+                        self._retry_if_due()
                         await self._send_if_due()
                         await self._read(fetcher)
                     except UnavailableError as error:
@@ -101,12 +107,24 @@ class Processing:
         self._merged = self._processor.merged()
         self._behind &= self._merged.keys()
 
+    def _retry_if_due(self) -> None:
+        """Each try fetches its records again, so the pauses grow, to spare the other tables."""
+        if self._unavailable:
+            warn_of(self._unavailable)
+            if monotonic() > self._retried_at + _LAST_RETRY:  # so the last try passed
+                self._retry_pause = _FIRST_RETRY
+            self._retry_at = min(self._retry_at, monotonic() + self._retry_pause)
+            self._unavailable, self._retry_pause = None, min(2 * self._retry_pause, _LAST_RETRY)
+        elif monotonic() >= self._retry_at:
+            self._processor.try_again()
+            self._retried_at, self._retry_at = monotonic(), math.inf
+
     # Reading
 
     async def _read(self, fetcher: Fetcher) -> None:
         processor, now = self._processor, self._environment.now
         ends = processor.ends()
-        steady = all(len({end.offset for end in each}) == 1 for each in ends.values())
+        steady = all(len({end.offset for end in each}) <= 1 for each in ends.values())
         timeout = max(self._until_flush(), 0) if processor.due else LONG_POLL
         asked = Asked(next(self._turns), now(), dict(self._context.control.reports))
         arrived = await fetcher.next(processor.wanted(), timeout, asked, steady=steady)
@@ -173,6 +191,9 @@ class Processing:
 
     def _count(self, records: Records, outcome: Outcome) -> None:
         with self._in_turn:
+            for error in outcome.failures.values():
+                if isinstance(error, UnavailableError):
+                    self._unavailable = error
             self.records += outcome.records
             self._warnings.note(outcome, records)
             self._letters.add(records, outcome.rejects)

@@ -9,8 +9,8 @@ from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Report
 from streamagg.engine.processor import Processor
-from streamagg.engine.shard_table import WindowedShardTable
 from streamagg.engine.upsert_table import UpsertShardTable
+from streamagg.engine.windowed_table import WindowedShardTable
 from streamagg.errors import UnavailableError
 from streamagg.expressions.times import LATEST
 from streamagg.job import definition

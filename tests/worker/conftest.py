@@ -28,7 +28,7 @@ class Script(Cluster):
         brokers = ScriptedBrokers("input", partitions, random.Random(0))
         brokers.topics["input"].config.update(config)
         super().__init__(
-            topic_of(tables, **dict(reads)), Settings(shards=1, **settings), brokers, 1
+            topic_of(tables, **dict(reads)), Settings(**{"shards": 1, **settings}), brokers, 1
         )
 
     def now(self):

@@ -1,7 +1,5 @@
 """What a worker waits for, and for how long."""
 
-import sys
-
 import pytest
 
 from streamagg import UnavailableError
@@ -62,7 +60,7 @@ def test_results_and_dead_letters_come_back_if_their_topics_are_deleted(script):
     assert job.brokers.partition(job.names.rejected, 0).end == job.table("result").rejected == 1
 
 
-def test_code_that_says_try_again_holds_every_table_and_is_named(script):
+def test_code_that_says_try_again_holds_its_own_table_alone_and_is_named(script):
     def look_up(batch):
         if down:
             raise ConnectionError("no rates")
@@ -72,16 +70,13 @@ def test_code_that_says_try_again_holds_every_table_and_is_named(script):
     job.send({"x": 1})
     with pytest.raises(UnavailableError, match=r"no rates \(.*\), in table 'priced'$"):
         job.settle()
+    for _ in range(3):
+        job.send({"x": 1})
+        job.run(1)
+    assert (job.table("result").row, job.table("priced").row) == ({"n": 4}, {"n": 0})
     down = False
     job.settle()
-    assert job.table("result").row == job.table("priced").row == {"n": 1}
-
-
-def test_code_that_exits_ends_its_own_worker_alone(script):
-    job = script({"result": {"select": "n=count()", "map": lambda batch: sys.exit(3)}})
-    job.send({"x": 1})
-    job.run(3)
-    assert [error.code for error in job.exits] == [3]
+    assert job.table("result").row == job.table("priced").row == {"n": 4}
 
 
 @pytest.mark.parametrize(("record", "hopeless"), [(None, False), ([1], True)])

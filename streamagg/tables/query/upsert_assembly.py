@@ -25,11 +25,6 @@ class UpsertAssembly(Assembly):
         """It starts with no rows."""
         super().__init__(UpsertState(state.table), watermark)
 
-    def stop(self, cause: str) -> None:
-        """It is a change, so that subscribers ask again, and hear of it."""
-        self.state.stopped = cause
-        self.stamps.stamp(np.zeros(0, np.int64), len(self.state))
-
     def scan(self, since: Version | None, work: Work) -> Scan:
         return _Existing(super().scan(since, work), of_changes=since is not None)
 

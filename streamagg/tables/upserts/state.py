@@ -73,7 +73,6 @@ class UpsertState(TableState):
         self._trees = Trees(table)
         self._keys: dict[str, _Keys] = {}  # by topic
         self._topics: dict[int, str | None] = {}  # of each input
-        self.stopped = ""  # why, if it has
         super().__init__(table, states=self._trees.roots())
 
     @property
@@ -104,7 +103,6 @@ class UpsertState(TableState):
         return 2 * dead > live + 2 * SPARE or members.row_extent > 4 * live + SPARE
 
     def _comb_rows(self, other: StoredState) -> Ints:
-        self.stopped = other.stopped or self.stopped
         return self._apply(other.upserts, other.keys)
 
     def _apply(self, upserts: Upserts, group_keys: Column) -> Ints:
@@ -149,7 +147,6 @@ class UpsertState(TableState):
         """The groups must include all that have rows."""
         rest = UpsertState(self.table)
         rest.rejected, rest.rejects, rest.missing = self.rejected, self.rejects, self.missing
-        rest.stopped = self.stopped
         rest.groups_of(self.keys_of(groups))
         for upserts, group_keys in self._live():
             rest._apply(upserts, group_keys)
@@ -159,7 +156,7 @@ class UpsertState(TableState):
         """The rows, and no states: those are folded again when they are first read."""
         nothing, columns = np.zeros(0, np.int64), self._trees.columns(np.zeros(0, np.int64))
         blank = Upserts(0, None, False, Column.blank(0), nothing, nothing, columns)
-        yield self._stored(blank.stored(Column.blank(0)) | {"stopped": self.stopped}, counts=True)
+        yield self._stored(blank.stored(Column.blank(0)) | {"stopped": ""}, counts=True)
         for upserts, group_keys in self._live():
             yield self._stored(upserts.stored(group_keys), counts=False)
 

@@ -17,6 +17,7 @@ import numpy as np
 from streamagg.aggregators.builtin import Columnar
 from streamagg.algebra.aggregator import Aggregator, Fold
 from streamagg.algebra.elementwise import Elementwise
+from streamagg.algebra.failures import CodeError
 from streamagg.algebra.homes import users_states
 from streamagg.algebra.objects import ObjectStates
 from streamagg.algebra.states import ReadOnlyStates, States
@@ -24,7 +25,6 @@ from streamagg.columns.arrays import Ints, grown
 from streamagg.columns.batch import BadValueError, Batch
 from streamagg.columns.column import Column
 from streamagg.columns.growing import GrowingColumn
-from streamagg.errors import StreamaggError
 from streamagg.tables.folding import seq_passing
 from streamagg.tables.keeping import KeptRows
 from streamagg.tables.table import Table
@@ -126,9 +126,9 @@ class Trees:
             seq_passing(states, self._table.tests.get(name), groups, batch)
         except BadValueError as error:
             if len(batch) == 1:
-                raise StreamaggError(
-                    f"in table {self._table.name!r}, the `seq` of column {name!r} took a record "
-                    f"once, and now fails on it: {error.cause}"
+                raise CodeError(
+                    f"the `seq` of column {name!r} took a record once, and now fails on it: "
+                    f"{error.cause}"
                 ) from error
             for half in np.array_split(np.arange(len(batch)), 2):
                 self._fold_theirs(name, slots[half], batch.take(half))

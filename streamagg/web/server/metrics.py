@@ -28,6 +28,9 @@ class _Metrics(Collector):
         self.rejected = counter("rejected", "Records that a table has rejected.", table)
         self.late = counter("late", "Records that came too late for their windows.", table)
         self.missing = counter("missing", "Offsets deleted before they were read.", table)
+        self.stopped = gauge("stopped", "1 if the table has stopped in the shard.", part)
+        self.causes = gauge("stopped_info", "Why it has, and what to do.", [*part, "cause"])
+        self.nulls = counter("failed_results", "Calls of a result that raised.", [*table, "column"])
         self.lag = gauge("lag_offsets", "Committed offsets past the shard's position.", part)
         self.rows = gauge("rows", "Rows, or panes' rows, in the shard.", part)
         self.state = gauge("state_bytes", "Memory that the shard's states take.", part)
@@ -53,6 +56,9 @@ class _Metrics(Collector):
         topic, stats = source.topic.name, source.stats()
         self.records.add_metric([topic], stats.records)
         self.repairs.add_metric([topic], stats.repairs)
+        for name, table in source.topic.tables.items():
+            for column, count in (table.failed_results or {}).copy().items():
+                self.nulls.add_metric([topic, name, column], count)
         end = await end_of(source) if stats.shards else None
         for shard, stored in stats.shards.items():
             if stored:
@@ -71,6 +77,9 @@ class _Metrics(Collector):
         part = [*table, str(shard)]
         self.rows.add_metric(part, reading.row_count)
         self.state.add_metric(part, reading.state_bytes)
+        self.stopped.add_metric(part, bool(reading.stopped))
+        if reading.stopped:
+            self.causes.add_metric([*part, reading.stopped], 1)
         if end is not None:
             self.lag.add_metric(part, reading.position.distance_to(end))
         if shard == 0:  # every shard has the same counts
