@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from streamagg.algebra.aggregator import Fold as Fold
     from streamagg.algebra.elementwise import Elementwise as Elementwise
     from streamagg.columns.batch import Batch as Batch
+    from streamagg.embedded.worker import Worker as Worker
     from streamagg.engine.answer import Answer as Answer
     from streamagg.engine.answer import Changes as Changes
     from streamagg.errors import StreamaggError as StreamaggError
@@ -67,6 +68,7 @@ _MODULES = {
     "algebra.aggregator": ["Aggregator", "Fold"],
     "algebra.elementwise": ["Elementwise"],
     "columns.batch": ["Batch"],
+    "embedded.worker": ["Worker"],
     "engine.answer": ["Answer", "Changes"],
     "job.position": ["Position"],
     "job.topic": ["Topic"],

@@ -13,6 +13,7 @@ from manual import PAGES, ROOT
 from streamagg.cli import main
 from streamagg.engine.summary import Summary
 from streamagg.web.access import Access
+from streamagg.web.client.client import Reader
 from streamagg.web.client.connection import Options
 from streamagg.web.server.app import _application
 from streamagg.web.server.catalogue import Catalogue
@@ -37,7 +38,7 @@ def parameters(name, function):
 
 def members(cls):
     """Its own, and those of its private bases."""
-    bases = [base for base in cls.__bases__ if base.__name__.startswith("_")]
+    bases = [base for base in cls.__bases__ if base.__name__.startswith("_") or base is Reader]
     names = [member for each in (cls, *bases) for member in vars(each) | _fields(each)]
     return [name for name in names if name != "keys"]  # which an Answer has only to refuse dict()
 

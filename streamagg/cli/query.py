@@ -12,7 +12,8 @@ from streamagg.engine.answer import Answer
 from streamagg.errors import StreamaggError
 from streamagg.job.position import Position
 from streamagg.tables.query.query import Query
-from streamagg.web.client.connection import Connection, Options
+from streamagg.web.client.connection import Options
+from streamagg.web.client.remote import RemoteConnection
 
 
 @click.command()
@@ -45,7 +46,7 @@ def command(
     Query(key=list(key), **picks)  # a wrong call needs no worker to say so
     position = None if at_least is None else Position(at_least)
     wanted = cast(Options, {"at_least": position, "fresh": fresh, "timeout": timeout, **picks})
-    connection = Connection(url, token)
+    connection = RemoteConnection(url, token)
     if watch:
         from streamagg.cli.watching import watch_table
 
@@ -67,7 +68,7 @@ def command(
         warn(f"Warning: {last.rejected:,} rejected, such as:{examples}")
 
 
-async def _tell_why_it_waits(connection: Connection) -> None:
+async def _tell_why_it_waits(connection: RemoteConnection) -> None:
     await asyncio.sleep(2)
     try:
         await connection.check_ready()
@@ -76,7 +77,11 @@ async def _tell_why_it_waits(connection: Connection) -> None:
 
 
 async def _print(
-    connection: Connection, table: str, key: tuple[str, ...], wanted: Options, printer: Printer
+    connection: RemoteConnection,
+    table: str,
+    key: tuple[str, ...],
+    wanted: Options,
+    printer: Printer,
 ) -> Answer:
     filled: set[str] = set()
     telling = asyncio.create_task(_tell_why_it_waits(connection))

@@ -12,7 +12,8 @@ from streamagg.engine.answer import Answer
 from streamagg.formats.typed import spell_float
 from streamagg.job.position import Position
 from streamagg.tables.query.query import PAGE_ROWS
-from streamagg.web.client.connection import Connection, Options
+from streamagg.web.client.connection import Options
+from streamagg.web.client.remote import RemoteConnection
 from streamagg.web.client.sql import run_sql
 from streamagg.web.client.sql_answer import SqlAnswer
 
@@ -39,7 +40,7 @@ def command(
     A roll-up is a table too: rollup('geo', 'country'), or rollup('geo', '', last := '5m').
     """
     wanted: Options = {"fresh": fresh, "timeout": timeout}
-    result, answers = asyncio.run(_run(Connection(url, token), statement, wanted))
+    result, answers = asyncio.run(_run(RemoteConnection(url, token), statement, wanted))
     _print(result, Printer(output))
     for table, position in result.positions.items():
         warn(f"Read {table} at position {position}.")
@@ -48,7 +49,7 @@ def command(
 
 
 async def _run(
-    connection: Connection, statement: str, wanted: Options
+    connection: RemoteConnection, statement: str, wanted: Options
 ) -> tuple[SqlAnswer, list[Answer]]:
     try:
         return await run_sql(connection, statement, None, wanted)

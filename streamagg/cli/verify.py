@@ -20,7 +20,7 @@ from streamagg.job.topic import Topic
 from streamagg.kafka.cluster import Broker
 from streamagg.kafka.log import KafkaLog
 from streamagg.offline.verifying import Election, Verification
-from streamagg.web.client.connection import Connection
+from streamagg.web.client.remote import RemoteConnection
 from streamagg.worker.fetching import read_log
 from streamagg.worker.input_log import InputLog
 
@@ -42,7 +42,7 @@ def command(
 
     For a majority this is the second pass: it counts the candidate's votes exactly.
     """
-    topics, connection = live_topics_of(job), Connection(url, token)
+    topics, connection = live_topics_of(job), RemoteConnection(url, token)
     verdicts = [
         asyncio.run(_verify(Broker.at(broker, client_config), connection, topic, name))
         for topic in topics
@@ -51,7 +51,7 @@ def command(
     sys.exit(0 if all(verdicts) else 1)
 
 
-async def _verify(broker: Broker, connection: Connection, topic: Topic, name: str) -> bool:
+async def _verify(broker: Broker, connection: RemoteConnection, topic: Topic, name: str) -> bool:
     try:
         snapshots = await connection.snapshots(name)
     finally:

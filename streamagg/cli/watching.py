@@ -16,7 +16,8 @@ from streamagg.errors import UnavailableError
 from streamagg.runtime.retry import warn_of
 from streamagg.tables.result_set import Row
 from streamagg.tables.windows.window import END, START
-from streamagg.web.client.connection import Connection, Options
+from streamagg.web.client.connection import Options
+from streamagg.web.client.remote import RemoteConnection
 
 _Feed = AsyncIterator[Changes | UnavailableError]
 _OTHER_LINES = 4  # of a screen, besides its rows
@@ -24,7 +25,7 @@ _WIDEST_CELL = 500
 
 
 async def watch_table(
-    connection: Connection, table: str, key: Sequence[str], options: Options, output: str
+    connection: RemoteConnection, table: str, key: Sequence[str], options: Options, output: str
 ) -> None:
     """A live table on a terminal. Anywhere else, rows are printed as they change."""
     console = Console()

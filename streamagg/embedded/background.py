@@ -3,7 +3,11 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
+
+from streamagg.errors import StreamaggError, UsageError
+
+_Result = TypeVar("_Result")
 
 Block: TypeAlias = Callable[[], Awaitable[None]]
 """The work calls it once it has started. It returns when the block has been left."""
@@ -17,48 +21,76 @@ class Background:
     """
 
     def __init__(self, work: Callable[[Block], Coroutine[Any, Any, None]]) -> None:
+        self._work = work
+        self._task: asyncio.Task[None] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._task is not None and not self._task.done()
+
+    async def enter(self) -> None:
         self._host, self._interrupted = asyncio.current_task(), False
         self._started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._left = asyncio.Event()
         # The host's context variables, such as a Faust agent's, are not the work's.
-        self.task = asyncio.create_task(work(self._block), context=contextvars.Context())
-
-    @property
-    def failure(self) -> BaseException | None:
-        error = self.task.exception() if self.task.done() and not self.task.cancelled() else None
-        while isinstance(error, BaseExceptionGroup):  # the first took the others with it
-            error = error.exceptions[0]
-        return error
+        task = asyncio.create_task(self._work(self._block), context=contextvars.Context())
+        self._task = task
+        try:
+            await asyncio.wait([self._started, task], return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            task.cancel()
+            await self.leave()
+            raise
+        if task.done():
+            await self.leave()
+        task.add_done_callback(self._interrupt)
 
     async def _block(self) -> None:
         self._started.set_result(None)
         await self._left.wait()
 
-    async def enter(self) -> None:
-        try:
-            await asyncio.wait([self._started, self.task], return_when=asyncio.FIRST_COMPLETED)
-        except asyncio.CancelledError:
-            self.task.cancel()
-            await self.leave()
-            raise
-        if self.task.done():
-            await self.leave()
-        self.task.add_done_callback(self._interrupt)
-
-    def _interrupt(self, _: object) -> None:
-        if self._host and self.failure and not self._left.is_set():
+    def _interrupt(self, task: asyncio.Task[None]) -> None:
+        if self._host and _failure(task) and not self._left.is_set():
             self._interrupted = self._host.cancel()
 
     async def leave(self) -> None:
         """If this is cancelled, so is the work."""
+        if (task := self._task) is None:
+            return
         self._left.set()
         if self._host and self._interrupted:
             self._host.uncancel()
         try:
-            await asyncio.wait([self.task])
+            await asyncio.wait([task])
         except asyncio.CancelledError:
-            self.task.cancel()
-            await asyncio.wait([self.task])
+            task.cancel()
+            await asyncio.wait([task])
             raise
-        if failure := self.failure:
+        if failure := _failure(task):
             raise failure from failure.__cause__
+
+    async def meanwhile(self, start: Callable[[], Awaitable[_Result]]) -> _Result:
+        """Await something that needs the work, and raise if the work ends first."""
+        if not (self._task and self._started.done()):
+            raise UsageError("the worker is not running; read it inside its `async with` block")
+        if self._task.get_loop() is not asyncio.get_running_loop():
+            raise UsageError("a worker is read on the event loop that runs it, and no other")
+        if not self._task.done():
+            call = asyncio.ensure_future(start())
+            try:
+                await asyncio.wait([call, self._task], return_when=asyncio.FIRST_COMPLETED)
+                if call.done():
+                    return call.result()
+            finally:
+                if call.cancel():
+                    await asyncio.wait([call])
+        failure = _failure(self._task)
+        cause = f": {failure}" if failure else ""
+        raise StreamaggError(f"the worker has stopped{cause}") from failure
+
+
+def _failure(task: asyncio.Task[None]) -> BaseException | None:
+    error = task.exception() if task.done() and not task.cancelled() else None
+    while isinstance(error, BaseExceptionGroup):  # the first took the others with it
+        error = error.exceptions[0]
+    return error

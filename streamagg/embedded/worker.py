@@ -11,26 +11,35 @@ from urllib.parse import urlsplit
 
 from streamagg.embedded import topics, values
 from streamagg.embedded.background import Background, Block
+from streamagg.embedded.connection import LocalConnection
 from streamagg.errors import UsageError
 from streamagg.job.definition import MOST_SHARDS
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.kafka.broker import Broker
+from streamagg.kafka.importing import import_faust
 from streamagg.runtime import parallel
 from streamagg.runtime.tasks import Tasks
 from streamagg.web.access import Access, token_of
+from streamagg.web.client.client import Reader
 from streamagg.web.client.failover import check_url
-from streamagg.web.server.app import serving
+from streamagg.web.server.app import listening
+from streamagg.web.server.catalogue import Catalogue
+from streamagg.web.server.peers import HttpPeers, unserved_url
 from streamagg.worker.worker import Worker as JobWorker
 
 log = logging.getLogger("streamagg")
 
 
-class Worker:
+class Worker(Reader):
     """Keeps a topic's tables live, for as long as its `async with` block lasts.
 
-    The keyword arguments are the flags of `streamagg worker`. It may keep so many `cores` busy.
+    It is read as an `AsyncClient` is. The keyword arguments are the flags of `streamagg worker`,
+    but it serves HTTP only if it has a `port`. It may keep so many `cores` busy.
+    If it fails, the task that entered the block is cancelled, and the block raises the error.
     """
+
+    _connection: LocalConnection
 
     def __init__(
         self,
@@ -51,7 +60,7 @@ class Worker:
         query_memory: int | str = "1GB",
         cores: int | None = None,
         host: str = "127.0.0.1",
-        port: int = 0,
+        port: int | None = None,
         advertise: str | None = None,
         token: str | None = None,
         allow_anonymous: bool = False,
@@ -71,24 +80,32 @@ class Worker:
         )
         self._topics = topics.checked(topic, self._settings)
         self._broker = Broker.at(broker, client_config)
+        if port is None and (advertise or host != "127.0.0.1"):
+            raise UsageError("a worker with no port serves no HTTP; give one, or 0 for any")
         self._advertised = advertise and check_url(advertise)
         name = urlsplit(self._advertised or "").hostname
-        self._access = Access(host, port, token_of(token), allow_anonymous, name)
-        self._background: Background | None = None
+        self._serves = values.whole(port, "port", 0, 65535) is not None
+        self._access = Access(host, port or 0, token_of(token), allow_anonymous, name)
+        self._background, self._url = Background(self._run), ""
+        self._connection = LocalConnection(self._background)
+
+    @property
+    def url(self) -> str | None:
+        """Where it serves HTTP, if it does."""
+        return self._url if self._serves and self._background.is_running else None
 
     async def __aenter__(self) -> Self:
-        if self._background and not self._background.task.done():
+        if self._background.is_running:
             raise UsageError("this worker is running already")
-        self._background = Background(self._run)
         await self._background.enter()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._background:
-            await self._background.leave()
+        await self._background.leave()
 
     async def _run(self, block: Block) -> None:
         # Faust takes a second to import, which --help and a wrong call should not wait for.
+        await import_faust()
         from streamagg.kafka.environment import KafkaEnvironment
 
         environment = KafkaEnvironment(self._broker)
@@ -97,16 +114,25 @@ class Worker:
             for topic in self._topics:
                 connection = await stack.enter_async_context(environment.connect())
                 workers.append(JobWorker(topic, self._settings, environment, connection))
-            own_url = await stack.enter_async_context(serving(workers, self._access))
-            url = self._advertised or own_url
-            log.info("serving at %s", url)
-            if self._access.is_open:
-                log.warning("anyone who can reach %s can read the tables", url)
+            peers = await stack.enter_async_context(contextlib.aclosing(HttpPeers(self._access)))
+            catalogue = Catalogue(workers, peers)
+            stack.enter_context(self._connection.answering_from(catalogue))
+            url = self._url = await self._serve(catalogue, stack)
             topics.tell_of_open_windows(self._topics)
             async with Tasks() as tasks:
                 running = {worker: tasks.start(worker.run(url)) for worker in workers}
                 await block()
                 await _stop(running)
+
+    async def _serve(self, catalogue: Catalogue, stack: contextlib.AsyncExitStack) -> str:
+        if not self._serves:
+            return unserved_url()
+        own_url = await stack.enter_async_context(listening(catalogue, self._access))
+        url = self._advertised or own_url
+        log.info("serving at %s", url)
+        if self._access.is_open:
+            log.warning("anyone who can reach %s can read the tables", url)
+        return url
 
 
 async def _stop(running: dict[JobWorker, asyncio.Task[None]]) -> None:

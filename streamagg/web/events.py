@@ -4,8 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-import aiohttp
-
 from streamagg.web import bodies, wire
 
 HEARTBEAT = 5  # seconds of silence, at most
@@ -38,10 +36,10 @@ async def with_heartbeats(events: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield event
 
 
-async def decode(stream: aiohttp.StreamReader) -> AsyncIterator[bytes | wire.Failure]:
+async def decode(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes | wire.Failure]:
     """The data of each event. aiohttp's own lines are too short for a page of rows."""
     pending = bytearray()
-    async for piece in stream.iter_any():
+    async for piece in pieces:
         searched = max(len(pending) - 1, 0)
         pending += piece
         while (end := pending.find(b"\n\n", searched)) >= 0:

@@ -97,7 +97,10 @@ async def call(
     async with request(
         session, method, base, path, headers={"Accept": COLUMNS}, **options
     ) as answer:
-        data = await answer.read()
-        if len(data) > _DECODED_IN_TURN:
-            return await asyncio.to_thread(decode, data, type, answer.content_type)
-        return decode(data, type, answer.content_type)
+        return await decoded(await answer.read(), type, answer.content_type)
+
+
+async def decoded(data: bytes, type: type[_Body], content_type: str) -> _Body:
+    if len(data) > _DECODED_IN_TURN:
+        return await asyncio.to_thread(decode, data, type, content_type)
+    return decode(data, type, content_type)

@@ -13,6 +13,7 @@ from streamagg.formats.json import Json
 from streamagg.offline.local import LocalEngine
 from streamagg.web.access import Access
 from streamagg.web.client import connection
+from streamagg.web.client.remote import RemoteConnection
 from streamagg.web.server.app import serving
 from streamagg.web.server.source import LocalSource
 
@@ -108,7 +109,7 @@ async def test_pages_grow_only_while_they_come_quickly(url, monkeypatch, seconds
     monkeypatch.setattr(connection, "PAGE_ROWS", 1)
     monkeypatch.setattr(connection, "MOST_ROWS", 3)
     monkeypatch.setattr(connection, "monotonic", itertools.count(0, seconds).__next__)
-    worker = connection.Connection(url, None)
+    worker = RemoteConnection(url, None)
     pages = [page async for page in worker.pages("spend", [], {})]
     await worker.close()
     assert [*map(len, pages)] == sizes

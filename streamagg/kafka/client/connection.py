@@ -74,8 +74,14 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         return response
 
     def send(self, request: Any, expect_response: bool = True) -> Awaitable[Any]:
-        send = super().send if self._renew_at == math.inf else self._send_in_session
-        response: Awaitable[Any] = send(request, expect_response)
+        send = self._send_now if self._renew_at == math.inf else self._send_in_session
+        return send(request, expect_response)
+
+    def _send_now(self, request: Any, expect_response: bool = True) -> Awaitable[Any]:
+        """On uvloop, a write to a socket that has just closed raises what no task expects."""
+        if self._writer and self._writer.transport.is_closing():
+            self.close()
+        response: Awaitable[Any] = super().send(request, expect_response)
         return response
 
     async def _send_in_session(self, request: Any, expect_response: bool) -> Any:
@@ -83,7 +89,7 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         async with self._renewing:
             if time.monotonic() >= self._renew_at:
                 await self._log_in()
-            response = super().send(request, expect_response)
+            response = self._send_now(request, expect_response)
         return await response
 
     async def _log_in(self) -> None:
@@ -102,7 +108,7 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         self._renew_at = time.monotonic() + max(seconds / 2, _SHORTEST_SESSION)
 
     async def _login_step(self, login: Login, request: Any) -> Any:
-        response = await super().send(request)
+        response = await self._send_now(request)
         if response.error_code:
             raise ExplainedError(refusals.of_login(response, self.address, self._security, login))
         return response

@@ -11,18 +11,14 @@ from streamagg.runtime.retry import warn_of
 from streamagg.tables.query.query import typed
 from streamagg.web.client.connection import Connection, Options
 from streamagg.web.client.duck import Params
+from streamagg.web.client.remote import RemoteConnection
 from streamagg.web.client.sql_answer import SqlAnswer
 
 
-class AsyncClient:
-    """Asks any worker of a job.
+class Reader:
+    """The reads that a client and a worker have in common."""
 
-    `url` defaults to $STREAMAGG_URL, or else http://127.0.0.1:6066; `token` to $STREAMAGG_TOKEN.
-    Given several URLs, in a list or with commas, it moves to the next when a worker is unavailable.
-    """
-
-    def __init__(self, url: str | Sequence[str] | None = None, *, token: str | None = None) -> None:
-        self._connection = Connection(url, token)
+    _connection: Connection
 
     async def table(self, name: str, *key: Any, **options: Unpack[Options]) -> Answer:
         """A whole table, or the rows whose key starts so, or its `top` rows by the column `sort`.
@@ -70,6 +66,19 @@ class AsyncClient:
     async def tables(self) -> list[Summary]:
         """Each table's name, columns, row count and position."""
         return await self._connection.tables()
+
+
+class AsyncClient(Reader):
+    """Asks any worker of a job.
+
+    `url` defaults to $STREAMAGG_URL, or else http://127.0.0.1:6066; `token` to $STREAMAGG_TOKEN.
+    Given several URLs, in a list or with commas, it moves to the next when a worker is unavailable.
+    """
+
+    _connection: RemoteConnection
+
+    def __init__(self, url: str | Sequence[str] | None = None, *, token: str | None = None) -> None:
+        self._connection = RemoteConnection(url, token)
 
     async def close(self) -> None:
         await self._connection.close()

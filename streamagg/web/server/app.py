@@ -6,13 +6,12 @@ import socket
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
-import aiohttp
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.web import wire
-from streamagg.web.access import Access, TokenError, credentials
+from streamagg.web.access import Access, TokenError
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.peers import HttpPeers
 from streamagg.web.server.routes import Routes
@@ -38,24 +37,29 @@ _HEADERS = {
 @contextlib.asynccontextmanager
 async def serving(sources: Sequence[Source], access: Access) -> AsyncIterator[str]:
     """Serve the tables of some sources. Gives the URL."""
-    connector = aiohttp.TCPConnector(limit=0)
-    async with aiohttp.ClientSession(
-        connector=connector, headers=credentials(access.token)
-    ) as session:
-        runner = web.AppRunner(
-            _application(Catalogue(sources, HttpPeers(session)), access),
-            access_log=None,
-            handler_cancellation=True,
-            shutdown_timeout=0.25,
-            max_line_size=_LONGEST_URL,
-        )
-        await runner.setup()
-        try:
-            await _listen(runner, access)
-            host = socket.getfqdn() if access.host in ("", "0.0.0.0", "::") else access.host
-            yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
-        finally:
-            await runner.cleanup()
+    async with (
+        contextlib.aclosing(HttpPeers(access)) as peers,
+        listening(Catalogue(sources, peers), access) as url,
+    ):
+        yield url
+
+
+@contextlib.asynccontextmanager
+async def listening(catalogue: Catalogue, access: Access) -> AsyncIterator[str]:
+    runner = web.AppRunner(
+        _application(catalogue, access),
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=0.25,
+        max_line_size=_LONGEST_URL,
+    )
+    await runner.setup()
+    try:
+        await _listen(runner, access)
+        host = socket.getfqdn() if access.host in ("", "0.0.0.0", "::") else access.host
+        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
 
 
 async def _listen(runner: web.AppRunner, access: Access) -> None:

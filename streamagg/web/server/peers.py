@@ -1,21 +1,44 @@
 """Asking another worker for a shard, over HTTP."""
 
+import uuid
+
 import aiohttp
 
 from streamagg.engine.reading import Reading
 from streamagg.errors import UnavailableError
+from streamagg.runtime.retry import warn_seldom
 from streamagg.web import bodies, wire
-from streamagg.web.access import TokenError
+from streamagg.web.access import Access, TokenError, credentials
 from streamagg.worker.interfaces import ShardRequest
 
 _TIME_TO_COUNT = 30  # seconds beyond the wait. A query for rows has a timeout of its own
+_UNSERVED = "unserved://"
+
+
+def unserved_url() -> str:
+    """What stands for a worker with no port in its group, where each member needs a name."""
+    return _UNSERVED + uuid.uuid4().hex
 
 
 class HttpPeers:
-    def __init__(self, session: aiohttp.ClientSession) -> None:
-        self._session = session
+    def __init__(self, access: Access) -> None:
+        connector = aiohttp.TCPConnector(limit=0)
+        self._session = aiohttp.ClientSession(
+            connector=connector, headers=credentials(access.token)
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
 
     async def ask(self, url: str, request: ShardRequest) -> Reading:
+        if url.startswith(_UNSERVED):
+            message = (
+                f"job {request.job!r} has several workers, and the one with shard {request.shard} "
+                "serves no HTTP. Give each streamagg.Worker a port (0 takes any free one), or run "
+                "one copy of the program"
+            )
+            warn_seldom(_UNSERVED, message)
+            raise UnavailableError(message)
         total = request.wait + _TIME_TO_COUNT if request.wanted == "counts" else None
         timeout = aiohttp.ClientTimeout(total=total, connect=2)
         body = bodies.encode(request)
@@ -26,7 +49,8 @@ class HttpPeers:
         except wire.AbsentError:
             raise UnavailableError(
                 f"the owner of shard {request.shard} does not answer at {url}. If it has died, "
-                "another worker will take over"
+                "another worker will take over. If it is on another machine, it needs a --host or "
+                "an --advertise that this one can reach"
             ) from None
         except TokenError:
             raise UnavailableError(
