@@ -113,6 +113,11 @@ broker = together(
 _token = click.option(
     "--token", metavar="TOKEN", help="For HTTP. Prefer its variable.  [default: $STREAMAGG_TOKEN]"
 )
+tls_ca = click.option(
+    "--tls-ca",
+    metavar="FILE",
+    help="The authorities to trust for HTTPS.  [default: $STREAMAGG_TLS_CA, or the system's]",
+)
 url = together(
     click.option(
         "--url",
@@ -121,6 +126,7 @@ url = together(
         "[default: $STREAMAGG_URL, or http://127.0.0.1:6066]",
     ),
     _token,
+    tls_ca,
 )
 server = together(
     click.option(

@@ -37,6 +37,7 @@ def command(
     output: str,
     url: str | None,
     token: str | None,
+    tls_ca: str | None,
     **picks: Any,
 ) -> None:
     """Print a live table, or the rows whose key starts with these KEYs, one for each key column.
@@ -46,7 +47,7 @@ def command(
     Query(key=list(key), **picks)  # a wrong call needs no worker to say so
     position = None if at_least is None else Position(at_least)
     wanted = cast(Options, {"at_least": position, "fresh": fresh, "timeout": timeout, **picks})
-    connection = RemoteConnection(url, token)
+    connection = RemoteConnection(url, token, tls_ca)
     if watch:
         from streamagg.cli.watching import watch_table
 

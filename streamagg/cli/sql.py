@@ -33,14 +33,20 @@ from streamagg.web.client.sql_answer import SqlAnswer
 )
 @options.url
 def command(
-    statement: str, fresh: bool, timeout: float, output: str, url: str | None, token: str | None
+    statement: str,
+    fresh: bool,
+    timeout: float,
+    output: str,
+    url: str | None,
+    token: str | None,
+    tls_ca: str | None,
 ) -> None:
     """Run a query in DuckDB, here, over the live tables and the local files that it names.
 
     A roll-up is a table too: rollup('geo', 'country'), or rollup('geo', '', last := '5m').
     """
     wanted: Options = {"fresh": fresh, "timeout": timeout}
-    result, answers = asyncio.run(_run(RemoteConnection(url, token), statement, wanted))
+    result, answers = asyncio.run(_run(RemoteConnection(url, token, tls_ca), statement, wanted))
     _print(result, Printer(output))
     for table, position in result.positions.items():
         warn(f"Read {table} at position {position}.")

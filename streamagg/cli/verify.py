@@ -36,13 +36,14 @@ def command(
     client_config: str | None,
     url: str | None,
     token: str | None,
+    tls_ca: str | None,
     **job: Unpack[LiveJobFlags],
 ) -> None:
     """Recompute each live table from the log, up to its position, and fail if they differ.
 
     For a majority this is the second pass: it counts the candidate's votes exactly.
     """
-    topics, connection = live_topics_of(job), RemoteConnection(url, token)
+    topics, connection = live_topics_of(job), RemoteConnection(url, token, tls_ca)
     verdicts = [
         asyncio.run(_verify(Broker.at(broker, client_config), connection, topic, name))
         for topic in topics

@@ -17,7 +17,7 @@ from streamagg.embedded.worker import Worker
 from streamagg.errors import UsageError
 from streamagg.job.definition import MOST_SHARDS
 from streamagg.runtime.parallel import cores
-from streamagg.web.client.failover import check_url
+from streamagg.web.access import check_url
 
 log = logging.getLogger("streamagg")
 
@@ -38,6 +38,9 @@ log = logging.getLogger("streamagg")
     help="Where a new job starts: earliest, latest, or an ISO 8601 time.  [default: earliest]",
 )
 @options.server
+@click.option("--tls-cert", metavar="FILE", help="Serve HTTPS, with this certificate chain in PEM.")
+@click.option("--tls-key", metavar="FILE", help="The key of --tls-cert.")
+@options.tls_ca
 @click.option(
     "--processes",
     type=click.IntRange(1, 256),

@@ -3,11 +3,9 @@
 import asyncio
 import contextlib
 import logging
-import os
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Self
-from urllib.parse import urlsplit
 
 from streamagg.embedded import topics, values
 from streamagg.embedded.background import Background, Block
@@ -20,12 +18,12 @@ from streamagg.kafka.broker import Broker
 from streamagg.kafka.importing import import_faust
 from streamagg.runtime import parallel
 from streamagg.runtime.tasks import Tasks
-from streamagg.web.access import Access, token_of
+from streamagg.web.access import Access, check_url, token_of
 from streamagg.web.client.client import Reader
-from streamagg.web.client.failover import check_url
 from streamagg.web.server.app import listening
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.peers import HttpPeers, unserved_url
+from streamagg.web.tls import File, client_context, server_context
 from streamagg.worker.worker import Worker as JobWorker
 
 log = logging.getLogger("streamagg")
@@ -46,7 +44,7 @@ class Worker(Reader):
         topic: Topic | Sequence[Topic],
         *,
         broker: str | None = None,
-        client_config: str | os.PathLike[str] | None = None,
+        client_config: File | None = None,
         app: str = "streamagg",
         shards: int | None = None,
         from_: str | datetime | None = None,
@@ -64,6 +62,9 @@ class Worker(Reader):
         advertise: str | None = None,
         token: str | None = None,
         allow_anonymous: bool = False,
+        tls_cert: File | None = None,
+        tls_key: File | None = None,
+        tls_ca: File | None = None,
     ) -> None:
         self._settings = Settings(
             app=app,
@@ -80,12 +81,18 @@ class Worker(Reader):
         )
         self._topics = topics.checked(topic, self._settings)
         self._broker = Broker.at(broker, client_config)
-        if port is None and (advertise or host != "127.0.0.1"):
+        if port is None and (advertise or tls_cert or host != "127.0.0.1"):
             raise UsageError("a worker with no port serves no HTTP; give one, or 0 for any")
-        self._advertised = advertise and check_url(advertise)
-        name = urlsplit(self._advertised or "").hostname
         self._serves = values.whole(port, "port", 0, 65535) is not None
-        self._access = Access(host, port or 0, token_of(token), allow_anonymous, name)
+        self._access = Access(
+            host,
+            port or 0,
+            token_of(token),
+            allow_anonymous,
+            advertise and check_url(advertise),
+            server_context(tls_cert, tls_key),
+            client_context(tls_ca),
+        )
         self._background, self._url = Background(self._run), ""
         self._connection = LocalConnection(self._background)
 
@@ -127,8 +134,7 @@ class Worker(Reader):
     async def _serve(self, catalogue: Catalogue, stack: contextlib.AsyncExitStack) -> str:
         if not self._serves:
             return unserved_url()
-        own_url = await stack.enter_async_context(listening(catalogue, self._access))
-        url = self._advertised or own_url
+        url = await stack.enter_async_context(listening(catalogue, self._access))
         log.info("serving at %s", url)
         if self._access.is_open:
             log.warning("anyone who can reach %s can read the tables", url)

@@ -1,11 +1,8 @@
-"""HTTP, for the server and its clients: requests, and errors as statuses."""
+"""HTTP, for the server and its clients: bodies, and errors as statuses."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator
 from typing import Any, TypeVar
 
-import aiohttp
 import msgspec
 from aiohttp import web
 
@@ -13,7 +10,7 @@ from streamagg.errors import StreamaggError, UnavailableError, UsageError
 from streamagg.job.definition import UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.web.access import HostError, TokenError
-from streamagg.web.bodies import COLUMNS, JSON, decode, encode
+from streamagg.web.bodies import JSON, decode, encode
 
 _Body = TypeVar("_Body")
 _DECODED_IN_TURN = 4 << 20  # bytes; more would hold up the loop
@@ -60,44 +57,6 @@ def status_of(error: Exception) -> int:
 
 def response(body: Any, status: int = 200) -> web.Response:
     return web.Response(body=encode(body), status=status, content_type=JSON)
-
-
-@contextlib.asynccontextmanager
-async def request(
-    session: aiohttp.ClientSession, method: str, base: str, path: str, **options: Any
-) -> AsyncIterator[aiohttp.ClientResponse]:
-    """Make a request of a worker. Raises the error that it answered with."""
-    try:
-        async with session.request(method, base + path, allow_redirects=False, **options) as answer:
-            try:
-                if answer.status != 200:
-                    raise decode(await answer.read(), Failure).as_error(answer.status)
-                yield answer
-            except msgspec.DecodeError:
-                message = f"{base} answered {answer.status}, and not as a worker does"
-                raise UnavailableError(message) from None
-    except BehindError:
-        raise
-    except TimeoutError:
-        raise UnavailableError(
-            f"cannot reach a worker at {base}; it did not answer in time"
-        ) from None
-    except aiohttp.ClientError:
-        raise AbsentError(f"cannot reach a worker at {base}; is one running there?") from None
-
-
-async def call(
-    session: aiohttp.ClientSession,
-    method: str,
-    base: str,
-    path: str,
-    type: type[_Body],
-    **options: Any,
-) -> _Body:
-    async with request(
-        session, method, base, path, headers={"Accept": COLUMNS}, **options
-    ) as answer:
-        return await decoded(await answer.read(), type, answer.content_type)
 
 
 async def decoded(data: bytes, type: type[_Body], content_type: str) -> _Body:

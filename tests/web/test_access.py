@@ -2,7 +2,9 @@
 
 import re
 
+import aiohttp
 import pytest
+from broker import free_port
 from click.testing import CliRunner
 
 from streamagg import AsyncClient, StreamaggError, UsageError
@@ -72,9 +74,12 @@ async def test_the_client_sends_its_token_or_the_variables(closed_shop, monkeypa
     ],
 )
 async def test_on_loopback_only_its_own_names_are_answered(closed_shop, host, status):
-    async with closed_shop.open(advertised="tables.example") as shop:
+    port = free_port()
+    async with closed_shop.open(port=port, advertised=f"https://tables.example:{port}"):
         for path in "/", "/tables":
-            assert (await shop.http.get(path, headers={"Host": host})).status == status
+            url = f"http://127.0.0.1:{port}{path}"
+            async with aiohttp.request("GET", url, headers={"Host": host}) as answer:
+                assert answer.status == status
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "worker.example"])

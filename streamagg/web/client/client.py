@@ -13,6 +13,7 @@ from streamagg.web.client.connection import Connection, Options
 from streamagg.web.client.duck import Params
 from streamagg.web.client.remote import RemoteConnection
 from streamagg.web.client.sql_answer import SqlAnswer
+from streamagg.web.tls import File
 
 
 class Reader:
@@ -73,12 +74,19 @@ class AsyncClient(Reader):
 
     `url` defaults to $STREAMAGG_URL, or else http://127.0.0.1:6066; `token` to $STREAMAGG_TOKEN.
     Given several URLs, in a list or with commas, it moves to the next when a worker is unavailable.
+    `tls_ca` is a file of the authorities to trust for HTTPS, and defaults to $STREAMAGG_TLS_CA.
     """
 
     _connection: RemoteConnection
 
-    def __init__(self, url: str | Sequence[str] | None = None, *, token: str | None = None) -> None:
-        self._connection = RemoteConnection(url, token)
+    def __init__(
+        self,
+        url: str | Sequence[str] | None = None,
+        *,
+        token: str | None = None,
+        tls_ca: File | None = None,
+    ) -> None:
+        self._connection = RemoteConnection(url, token, tls_ca)
 
     async def close(self) -> None:
         await self._connection.close()
@@ -93,8 +101,14 @@ class AsyncClient(Reader):
 class Client(Blocking):
     """`AsyncClient`, for plain code."""
 
-    def __init__(self, url: str | Sequence[str] | None = None, *, token: str | None = None) -> None:
-        self._client = AsyncClient(url, token=token)
+    def __init__(
+        self,
+        url: str | Sequence[str] | None = None,
+        *,
+        token: str | None = None,
+        tls_ca: File | None = None,
+    ) -> None:
+        self._client = AsyncClient(url, token=token, tls_ca=tls_ca)
         super().__init__(self._client.close)
 
     def table(self, name: str, *key: Any, **options: Unpack[Options]) -> Answer:

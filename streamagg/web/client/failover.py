@@ -4,30 +4,15 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
-from urllib.parse import urlsplit
 
-from streamagg.errors import StreamaggError, UnavailableError, UsageError
+from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.job.position import BehindError
+from streamagg.web.access import check_url
 from streamagg.web.wire import AbsentError
 
 _Result = TypeVar("_Result")
 _PROBE_EVERY = 1  # seconds
 _TIME_FOR_A_PROBE = 3
-
-
-def check_url(url: str) -> str:
-    malformed = UsageError(f"a worker's URL looks like http://127.0.0.1:6066, not {url!r}")
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        raise malformed from None
-    if "@" in (parts.netloc or parts.path):
-        raise UsageError("a worker's URL holds no credentials; give a token with --token")
-    if "," in url:
-        raise UsageError("a worker has one URL, with no comma in it")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query:
-        raise malformed
-    return url.rstrip("/")
 
 
 def urls_of(given: str | Sequence[str] | None) -> list[str]:

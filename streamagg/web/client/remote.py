@@ -15,9 +15,11 @@ from streamagg.engine.summary import Summary
 from streamagg.errors import UnavailableError
 from streamagg.runtime.retry import retry_for
 from streamagg.web import bodies, events, wire
-from streamagg.web.access import credentials, token_of
+from streamagg.web.access import token_of
+from streamagg.web.calling import Caller
 from streamagg.web.client.connection import BRIEF, Connection, Feed, Options, parameters_of, wait_of
 from streamagg.web.client.failover import Failover, urls_of
+from streamagg.web.tls import File, client_context
 
 _Body = TypeVar("_Body")
 _TIME_TO_READ = 60  # seconds beyond the wait
@@ -29,10 +31,11 @@ class _Listing(msgspec.Struct):
 
 
 class RemoteConnection(Connection):
-    def __init__(self, url: str | Sequence[str] | None, token: str | None) -> None:
-        self._workers = Failover(urls_of(url), self._probe)
-        self._token = token_of(token)
-        self._session: aiohttp.ClientSession | None = None
+    def __init__(
+        self, url: str | Sequence[str] | None, token: str | None, tls_ca: File | None = None
+    ) -> None:
+        self._caller = Caller(token_of(token), client_context(tls_ca), peer=False)
+        self._workers = Failover(urls_of(url), self._caller.probe)
 
     async def _page(self, table: str, key: Sequence[str], options: Options) -> Answer:
         """One that is to wait for a position also waits a little for a worker that is starting."""
@@ -63,9 +66,7 @@ class RemoteConnection(Connection):
     async def _events(self, url: str, path: str, parameters: Any, wait: float) -> Feed:
         """It ends only by raising. A worker that is held up is waited for if it is the only one."""
         timeout = aiohttp.ClientTimeout(connect=10, sock_read=wait + 3 * events.HEARTBEAT)
-        async with wire.request(
-            self._open(), "GET", url, path, params=parameters, timeout=timeout
-        ) as response:
+        async with self._caller.request(url, path, timeout, parameters) as response:
             async for event in events.decode(response.content.iter_any()):
                 if isinstance(event, bytes):
                     yield bodies.decode(event, Changes)
@@ -77,7 +78,7 @@ class RemoteConnection(Connection):
         raise UnavailableError(f"the worker at {url} has stopped")
 
     async def tables(self) -> list[Summary]:
-        return (await self._get("/tables", _Listing, {"timeout": BRIEF}, BRIEF)).tables
+        return (await self._get("/tables", _Listing, [("timeout", str(BRIEF))], BRIEF)).tables
 
     async def check_ready(self) -> None:
         await self._get("/readyz", dict, [], BRIEF)
@@ -87,22 +88,9 @@ class RemoteConnection(Connection):
 
     async def _get(self, path: str, type: type[_Body], parameters: Any, wait: float) -> _Body:
         timeout = aiohttp.ClientTimeout(total=wait + _TIME_TO_READ, connect=10)
-        call = partial(wire.call, path=path, type=type, params=parameters, timeout=timeout)
-        return await self._workers.ask(lambda url: call(self._open(), "GET", url))
-
-    async def _probe(self, url: str) -> None:
-        """A refusal is no hang: a worker that is stopping still finishes its answers."""
-        with contextlib.suppress(aiohttp.ClientError):
-            async with self._open().get(f"{url}/healthz", allow_redirects=False) as response:
-                await response.read()
-
-    def _open(self) -> aiohttp.ClientSession:
-        self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0), headers=credentials(self._token)
+        return await self._workers.ask(
+            lambda url: self._caller.call(url, path, type, timeout, parameters)
         )
-        return self._session
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
-        self._session = None
+        await self._caller.close()

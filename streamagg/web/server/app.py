@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import socket
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from streamagg.errors import StreamaggError, UnavailableError
-from streamagg.web import wire
+from streamagg.web import signing, wire
 from streamagg.web.access import Access, TokenError
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.peers import HttpPeers
@@ -19,6 +18,7 @@ from streamagg.web.server.sending import note_failure
 from streamagg.worker.source import Source
 
 _LONGEST_URL = 4 << 20  # a cursor is as long as a key
+_RECEIPT: web.RequestKey[str | None] = web.RequestKey("receipt")
 _STATIC = Path(__file__).parents[1] / "static"
 _TYPES = {
     ".html": "text/html",
@@ -56,15 +56,14 @@ async def listening(catalogue: Catalogue, access: Access) -> AsyncIterator[str]:
     await runner.setup()
     try:
         await _listen(runner, access)
-        host = socket.getfqdn() if access.host in ("", "0.0.0.0", "::") else access.host
-        yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}"
+        yield access.url(runner.addresses[0][1])
     finally:
         await runner.cleanup()
 
 
 async def _listen(runner: web.AppRunner, access: Access) -> None:
     try:
-        await web.TCPSite(runner, access.host, access.port).start()
+        await web.TCPSite(runner, access.host, access.port, ssl_context=access.tls).start()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StreamaggError(
@@ -81,7 +80,7 @@ def _application(catalogue: Catalogue, access: Access) -> web.Application:
             await catalogue.check_ready()
         except UnavailableError:
             try:
-                access.check_token(request)
+                await access.check_token(request)
             except TokenError:
                 raise UnavailableError("not ready; ask with the token for the cause") from None
             raise
@@ -93,7 +92,7 @@ def _application(catalogue: Catalogue, access: Access) -> web.Application:
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         access.check_host(request)
         if request.match_info.handler not in unguarded:
-            access.check_token(request)
+            request[_RECEIPT] = await access.check_token(request)
         return await handler(request)
 
     app = web.Application(middlewares=[_errors_as_json, guard], client_max_size=2 * _LONGEST_URL)
@@ -113,6 +112,8 @@ async def _file(request: web.Request) -> web.Response:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+    if receipt := request.get(_RECEIPT):
+        response.headers[signing.RECEIPT] = receipt
     if response.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
 
