@@ -13,9 +13,9 @@ from streamagg.web.client.client import Client
 @click.command()
 @options.url
 @click.option("--output", type=click.Choice(["table", "jsonl"]), default="table", show_default=True)
-def command(url: str | None, token: str | None, output: str) -> None:
+def command(url: str | None, token: str | None, tls_ca: str | None, output: str) -> None:
     """Show each live table's rows, state size, lag in offsets, records left out, and status."""
-    with Client(url, token=token) as client:
+    with Client(url, token=token, tls_ca=tls_ca) as client:
         summaries = client.tables()
     if output == "jsonl":
         click.echo(b"\n".join(map(bodies.encode, summaries)))

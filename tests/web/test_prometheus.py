@@ -13,7 +13,7 @@ from oracles import append
 from query_cases import engine_of
 
 from streamagg import AsyncClient, Topic
-from streamagg.web.access import Access, credentials
+from streamagg.web.access import Access
 from streamagg.web.server.app import serving
 from streamagg.web.server.source import LocalSource
 
@@ -72,7 +72,8 @@ def _sample(result):
 
 
 async def lint(engine, table):
-    async with served(engine) as url, aiohttp.ClientSession(headers=credentials("s3")) as http:
+    bearing = {"Authorization": "Bearer s3"}
+    async with served(engine) as url, aiohttp.ClientSession(headers=bearing) as http:
         text = await (await http.get(f"{url}/tables/{table}/metrics")).read()
     done = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True)
     return done.returncode, (done.stdout + done.stderr).decode()
