@@ -85,6 +85,7 @@ class Server:
         Path(folder).mkdir(exist_ok=True)
         self._options, self._main, self._started = ["-Xmx1g", *BRIEF * brief], main, started
         self._log, self._config = Path(folder, "log"), Path(folder, "properties")
+        self._classes = [self._libs / "*"]
         self.data, self._process = Path(folder, "data"), None
 
     def _configure(self, settings):
@@ -92,7 +93,8 @@ class Server:
 
     def _java(self, *arguments):
         with self._log.open("a") as log:
-            command = ["java", *self._options, "-cp", self._libs / "*", *arguments]
+            classes = os.pathsep.join(map(str, self._classes))
+            command = ["java", *self._options, "-cp", classes, *arguments]
             return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def launch(self):
@@ -135,14 +137,31 @@ class ZooKeeper(Server):
 
 
 class Broker(Server):
-    def __init__(self, folder, node, quorum, port=None, *, listeners=None, more=None, brief=False):
+    def __init__(
+        self,
+        folder,
+        node,
+        quorum,
+        port=None,
+        *,
+        listeners=None,
+        more=None,
+        brief=False,
+        java=(),
+        plugin=None,
+    ):
         """The `quorum` is a ZooKeeper, or the address of each node's controller.
 
         `listeners` gives the protocol of each further listener, by name, and `more` any settings.
+        `java` has options for the JVM, and `plugin` is the source of a class that settings name.
         """
         old = isinstance(quorum, ZooKeeper)
         started = f"[KafkaServer id={node}] started" if old else "Kafka Server started"
         super().__init__(folder, OLD_KAFKA if old else KAFKA, "kafka.Kafka", started, brief=brief)
+        self._options += java
+        if plugin:
+            subprocess.run(["javac", "-cp", self._libs / "*", "-d", folder, plugin], check=True)
+            self._classes.append(folder)
         self.node, self.port = node, port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.addresses = {name: f"127.0.0.1:{free_port()}" for name in listeners or {}}

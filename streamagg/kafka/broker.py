@@ -31,11 +31,13 @@ class Broker:
     @classmethod
     def _at(cls, address: str | None, client_config: str | os.PathLike[str] | None) -> Self:
         properties = read_properties(client_config)
-        security, session_ms = Security.of(properties), _session_ms(properties.get("session"))
         what = "a broker's address"
         if not address and (servers := properties.get("servers")):
             address, what = servers.value, f"each of {servers}"
-        return cls(_checked(address or "localhost:9092", what, security), security, session_ms)
+        address = address or "localhost:9092"
+        security = Security.of(properties, str(address))
+        session_ms = _session_ms(properties.get("session"))
+        return cls(_checked(address, what, security), security, session_ms)
 
 
 def _session_ms(given: Property | None) -> int:

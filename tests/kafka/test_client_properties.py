@@ -19,6 +19,11 @@ SASL = "security.protocol=SASL_SSL\nsasl.mechanism=PLAIN\n"
 TLS = "security.protocol=SSL\n"
 USER = "sasl.username=ann\nsasl.password=hush\n"
 JAAS = "sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required "
+OAUTH = SASL.replace("PLAIN", "OAUTHBEARER")
+ENDPOINT = "sasl.oauthbearer.token.endpoint.url=https://login.example/token\n"
+CLIENT = "sasl.oauthbearer.client.id=ann\nsasl.oauthbearer.client.secret=hush\n"
+IAM = SASL.replace("PLAIN", "AWS_MSK_IAM")
+MSK = "bootstrap.servers=b-1.a.b.c2.kafka.eu-west-1.amazonaws.com:9098\n"
 SERVERS = "bootstrap.servers=kafka.example:9092\n"
 UNRELATED = """\
 # Best practice
@@ -132,7 +137,7 @@ MISTAKES = [
     (SASL + USER + "sasl.mechanisms=SCRAM-SHA-256", "contradicts sasl.mechanisms"),
     (SASL + USER + JAAS + 'password="hush2";', "contradicts sasl.jaas.config"),
     ("security.protocol=SASL_SSL\n" + USER, "needs sasl.mechanism"),
-    (SASL.replace("PLAIN", "GSSAPI"), "must be PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"),
+    (SASL.replace("PLAIN", "GSSAPI"), "must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER"),
     (SASL + "sasl.username=ann", "$STREAMAGG_KAFKA_SASL_PASSWORD"),
     (SASL + JAAS + '\n username="ann"\n password="hush";', "end the line before it"),
     (SASL + JAAS + 'username="ann" password="hush;', "must read"),
@@ -140,6 +145,22 @@ MISTAKES = [
     (SASL + JAAS + 'username="ann" password="hush\\user";', "bad \\u escape"),
     (SASL + JAAS + 'username="a" password="hush" tokenauth=true;', "delegation tokens"),
     (SASL + "sasl.jaas.config=a.b.IAMLoginModule required;", "AWS IAM"),
+    (OAUTH + CLIENT, "needs sasl.oauthbearer.token.endpoint.url"),
+    (OAUTH + ENDPOINT + USER, "needs sasl.oauthbearer.client.id"),
+    (OAUTH + CLIENT + ENDPOINT.replace("//", "//a:hush@"), "with no credentials"),
+    (OAUTH + CLIENT + ENDPOINT.replace("https", "file"), "an https or http URL"),
+    (OAUTH + CLIENT + ENDPOINT + "sasl.oauthbearer.method=default", "must be oidc"),
+    (OAUTH + CLIENT + ENDPOINT + "sasl.oauthbearer.grant.type=jwt-bearer", "credentials only"),
+    (OAUTH + CLIENT + ENDPOINT + "sasl.login.callback.handler.class=a.Own", "credentials only"),
+    (OAUTH + CLIENT + ENDPOINT + "sasl.oauthbearer.extensions=hush", "is NAME=VALUE"),
+    (OAUTH + CLIENT + ENDPOINT + "https.ca.location=gone.pem", "https.ca.location in c.prop"),
+    (OAUTH + 'sasl.jaas.config=a.OAuthBearerLoginModule required unsecuredX="a";', "unsecured"),
+    (TLS + CLIENT, "client.secret in c.properties would not be used"),
+    (MSK + IAM.replace("SSL", "PLAINTEXT"), "AWS IAM needs TLS"),
+    (
+        MSK + IAM + 'sasl.jaas.config=a.IAMLoginModule required awsProfileName=a awsRoleArn="b";',
+        "both a profile and a role",
+    ),
     ((SASL + USER).encode("utf-16"), "in UTF-8"),
     ((SASL + USER).encode("utf-16-le"), "in UTF-8"),
     ("bootstrap.servers=ann:hush@kafka:9092", "bootstrap.servers in c.properties is HOST:PORT"),
@@ -196,4 +217,6 @@ def test_a_key_is_on_disk_only_locked_and_only_for_a_moment(read, tmp_path, monk
 
 def test_the_manuals_examples_are_accepted(read):
     examples = blocks(ROOT / "docs/security.md", "properties")
-    assert [read(text).security.protocol for text in examples] == ["SASL_SSL", "SASL_SSL", "SSL"]
+    found = [read(text).security for text in examples]
+    assert [each.protocol for each in found] == ["SASL_SSL"] * 2 + ["SSL"] + ["SASL_SSL"] * 3
+    assert [each.login.mechanism for each in found[3:]] == ["OAUTHBEARER"] * 3

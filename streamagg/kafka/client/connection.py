@@ -18,6 +18,7 @@ from streamagg.errors import StreamaggError
 from streamagg.kafka.security import refusals
 from streamagg.kafka.security.refusals import ExplainedError
 from streamagg.kafka.security.security import Login, Security
+from streamagg.kafka.security.tokens import TokenLogin
 
 REQUEST_SECONDS = 15
 _SHORTEST_SESSION = 1.0  # seconds; a broker refuses to renew one sooner
@@ -96,18 +97,42 @@ class Connection(AIOKafkaConnection):  # type: ignore[misc]
         if not (login := self._security.login):
             return
         try:
-            response = await self._login_step(login, SaslHandShakeRequest(login.mechanism))
-            steps, challenge = _authenticator(login), None
-            while token := await self._answer(steps, challenge):
-                response = await self._login_step(login, SaslAuthenticateRequest(token))
-                challenge = response.sasl_auth_bytes
+            if isinstance(login, TokenLogin):
+                response = await self._show_token(login)
+            else:
+                response = await self._show_password(login)
         except BaseException:
             self.close()
             raise
         seconds = getattr(response, "session_lifetime_ms", 0) / 1000 or math.inf
         self._renew_at = time.monotonic() + max(seconds / 2, _SHORTEST_SESSION)
 
-    async def _login_step(self, login: Login, request: Any) -> Any:
+    async def _show_password(self, login: Login) -> Any:
+        response = await self._login_step(login, SaslHandShakeRequest(login.mechanism))
+        steps, challenge = _authenticator(login), None
+        while token := await self._answer(steps, challenge):
+            response = await self._login_step(login, SaslAuthenticateRequest(token))
+            challenge = response.sasl_auth_bytes
+        return response
+
+    async def _show_token(self, login: TokenLogin) -> Any:
+        try:
+            token = await login.token()
+        except StreamaggError as error:
+            raise ExplainedError(type(error)(str(error))) from None  # others have the same one
+        await self._login_step(login, SaslHandShakeRequest(login.mechanism))
+        try:
+            greeting = SaslAuthenticateRequest(_Token(login.greeting(token)))
+            response = await self._login_step(login, greeting)
+            if response.sasl_auth_bytes:  # a refusal, which the broker wants acknowledged
+                response = await self._login_step(login, SaslAuthenticateRequest(b"\1"))
+        except ExplainedError:
+            login.discard(token)
+            raise
+        login.has_worked = True
+        return response
+
+    async def _login_step(self, login: Login | TokenLogin, request: Any) -> Any:
         response = await self._send_now(request)
         if response.error_code:
             raise ExplainedError(refusals.of_login(response, self.address, self._security, login))

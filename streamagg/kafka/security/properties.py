@@ -27,6 +27,20 @@ _GIVES = {
     "sasl.username": "username",
     "sasl.password": "password",
     "sasl.jaas.config": "username password",
+    "sasl.login.callback.handler.class": "handler",
+    "sasl.oauthbearer.method": "oauth_method",
+    "sasl.oauthbearer.grant.type": "grant",
+    "sasl.oauthbearer.jwt.retriever.class": "retriever",
+    "sasl.oauthbearer.token.endpoint.url": "endpoint",
+    "sasl.oauthbearer.client.id": "client_id",
+    "sasl.oauthbearer.client.credentials.client.id": "client_id",
+    "sasl.oauthbearer.client.secret": "client_secret",
+    "sasl.oauthbearer.client.credentials.client.secret": "client_secret",
+    "sasl.oauthbearer.scope": "scope",
+    "sasl.oauthbearer.extensions": "extensions",
+    "sasl.oauthbearer.header.urlencode": "urlencode",
+    "https.ca.location": "endpoint_trust",
+    "https.ca.pem": "endpoint_trust",
     "ssl.ca.location": "trust",
     "ssl.ca.pem": "trust",
     "ssl.truststore.location": "trust",
@@ -44,6 +58,26 @@ _GIVES = {
     "ssl.enabled.protocols": "versions",
     "ssl.endpoint.identification.algorithm": "check_name",
     "enable.ssl.certificate.verification": "check_certificate",
+}
+# The same, for the options of each module that sasl.jaas.config may name. Some give nothing.
+_PASSWORD_OPTIONS = {"username": "username", "password": "password", "serviceName": ""}
+_MODULES = {
+    "PlainLoginModule": _PASSWORD_OPTIONS,
+    "ScramLoginModule": _PASSWORD_OPTIONS,
+    "OAuthBearerLoginModule": {
+        "clientId": "client_id",
+        "clientSecret": "client_secret",
+        "scope": "scope",
+        "ssl.truststore.location": "endpoint_trust",
+        "ssl.truststore.certificates": "endpoint_trust",
+        "ssl.truststore.password": "endpoint_trust_password",
+        "ssl.truststore.type": "",
+        "ssl.protocol": "",
+    },
+    "IAMLoginModule": {
+        **{name: name for name in ("awsProfileName", "awsRoleArn", "awsRoleSessionName")},
+        **dict.fromkeys(["awsStsRegion", "awsDebugCreds", "awsMaxRetries"], ""),
+    },
 }
 # These tune another client's insides, or a mechanism that is refused where it is chosen.
 _IDLE = re.compile(
@@ -144,7 +178,7 @@ def _in_file(file: str | os.PathLike[str]) -> Iterator[Property]:
 
 def _keep_backslashes(text: str) -> str:
     """librdkafka has no escapes, so a backslash in one of its credentials stands for itself."""
-    names = r"sasl\.username|sasl\.password"
+    names = r"sasl\.username|sasl\.password|sasl\.oauthbearer\.client\.(?:id|secret)"
     if re.search(r"(?m)^[ \t]*ssl\.key\.location", text):
         names += r"|ssl\.key\.password"
     return re.sub(rf"(?m)^[ \t]*({names})\b.*", lambda line: line[0].replace("\\", r"\\"), text)
@@ -194,14 +228,21 @@ def _login(jaas: Property) -> Properties:
             "with a backslash at the end of each line but the last"
         )
     options = {name: _unquoted(value) for name, value in _OPTION.findall(login["options"])}
-    known = login["module"].endswith((".PlainLoginModule", ".ScramLoginModule"))
-    if not known or options.keys() - {"username", "password", "serviceName"}:
+    module = login["module"].rpartition(".")[2]
+    gives = _MODULES.get(module, {})
+    if module == "OAuthBearerLoginModule":
+        gives = gives | {name: name for name in options if name.startswith("extension_")}
+        gives |= _MODULES["IAMLoginModule"]  # AWS has a handler for this module too
+    if not gives or options.keys() - gives.keys():
         raise UsageError(
-            f"{jaas} must be a PlainLoginModule or a ScramLoginModule, with only a username and "
-            "a password. Kerberos, OAuth, AWS IAM and delegation tokens are not supported"
+            f"{jaas} must be one of {', '.join(_MODULES)}, with only the options in the manual. "
+            "Kerberos, unsecured OAuth tokens and delegation tokens are not supported"
         )
-    roles = [role for role in ("username", "password") if options.get(role)]
-    return {role: replace(jaas, value=options[role]) for role in roles}
+    return {"module": replace(jaas, value=module)} | {
+        gives[name]: replace(jaas, name=name if "ssl." in name else jaas.name, value=value)
+        for name, value in options.items()
+        if gives[name] and value
+    }
 
 
 def _unquoted(value: str) -> str:

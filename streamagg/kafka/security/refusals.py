@@ -13,6 +13,7 @@ from aiokafka import errors
 
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.kafka.security.security import Login, Security
+from streamagg.kafka.security.tokens import TokenLogin
 
 _TLS_ALERT = 0x1503  # its first two bytes, which a plaintext client takes for part of a size
 _WRONG_NAME = (62, 64)  # OpenSSL's codes for a host name and an IP address
@@ -67,7 +68,9 @@ def of_first_request(broker: str, security: Security) -> StreamaggError | None:
     )
 
 
-def of_login(response: Any, broker: str, security: Security, login: Login) -> StreamaggError:
+def of_login(
+    response: Any, broker: str, security: Security, login: Login | TokenLogin
+) -> StreamaggError:
     error = errors.for_code(response.error_code)
     if error is errors.UnsupportedSaslMechanismError:
         offered = ", ".join(sorted(response.enabled_mechanisms))
@@ -78,6 +81,12 @@ def of_login(response: Any, broker: str, security: Security, login: Login) -> St
         return StreamaggError(
             f"Kafka at {broker} takes no login on that port. Use another, or set "
             f"security.protocol to {security.protocol.removeprefix('SASL_')}"
+        )
+    if isinstance(login, TokenLogin):
+        # A token may expire on its way, or be signed with a key that the broker has yet to learn.
+        return (UnavailableError if login.has_worked else StreamaggError)(
+            f"Kafka at {broker} refused the token ({login.mechanism}). Its log says why: check the "
+            "issuer, audience, scope and extensions, or with AWS the credentials and the region"
         )
     return StreamaggError(f"Kafka at {broker} refused the username or password ({login.mechanism})")
 

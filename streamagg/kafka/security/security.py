@@ -6,9 +6,11 @@ from typing import Self
 
 from streamagg.errors import UsageError
 from streamagg.kafka.security.properties import PREFIX, Properties
+from streamagg.kafka.security.tokens import TokenLogin
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_OF_SASL = ("username", "password", "mechanism")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM")
+_OF_SASL = ("username", "password", "client_secret", "mechanism")
 _OF_TLS = ("trust", "certificate", "key", "trust_password", "key_password", "store_password")
 
 
@@ -24,11 +26,11 @@ class Security:
     protocol: str = "PLAINTEXT"
     tls: ssl.SSLContext | None = None
     has_certificate: bool = False
-    login: Login | None = None
+    login: Login | TokenLogin | None = None
     verified: set[str] = field(default_factory=set, compare=False)  # brokers, so far
 
     @classmethod
-    def of(cls, properties: Properties) -> Self:
+    def of(cls, properties: Properties, address: str) -> Self:
         if "protocol" not in properties:
             return cls()
         protocol = properties["protocol"].choice(*PROTOCOLS)
@@ -40,7 +42,7 @@ class Security:
                     f"{unused[0]} would not be used, because {properties['protocol']} is "
                     f"{protocol}. Remove it, or make that {wanted}"
                 )
-        login = _login(properties) if "SASL" in protocol else None
+        login = _login(properties, address) if "SASL" in protocol else None
         if "SSL" not in protocol:
             return cls(protocol, login=login)
         from streamagg.kafka.security.tls import tls_context
@@ -48,10 +50,23 @@ class Security:
         return cls(protocol, tls_context(properties), "key" in properties, login)
 
 
-def _login(properties: Properties) -> Login:
+def _login(properties: Properties, address: str) -> Login | TokenLogin:
     if "mechanism" not in properties:
-        raise UsageError("SASL needs sasl.mechanism: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512")
-    mechanism = properties["mechanism"].choice("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+        raise UsageError(f"SASL needs sasl.mechanism, which is one of {', '.join(_MECHANISMS)}")
+    mechanism = properties["mechanism"].choice(*_MECHANISMS)
+    handler = properties["handler"].value if "handler" in properties else ""
+    if mechanism == "AWS_MSK_IAM" or (
+        mechanism == "OAUTHBEARER" and handler.endswith(".IAMOAuthBearerLoginCallbackHandler")
+    ):
+        from streamagg.kafka.security.aws import aws_login
+
+        return aws_login(properties, address)
+    if (module := properties.get("module")) and module.value == "IAMLoginModule":
+        raise UsageError(f"{module} is for AWS IAM, so sasl.mechanism must be AWS_MSK_IAM")
+    if mechanism == "OAUTHBEARER":
+        from streamagg.kafka.security.oauth import oauth_login
+
+        return oauth_login(properties)
     for role in "username", "password":
         if role not in properties:
             raise UsageError(

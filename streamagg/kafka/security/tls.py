@@ -45,7 +45,9 @@ def _trust(context: ssl.SSLContext, properties: Properties) -> None:
     trust = properties.get("trust")
     if not trust or trust.value == "probe":  # librdkafka's word for the system's
         context.load_default_certs()
-    elif trust.name == "ssl.ca.location" and len(trust.value) < 256 and Path(trust.value).is_dir():
+    elif (
+        trust.name.endswith("ca.location") and len(trust.value) < 256 and Path(trust.value).is_dir()
+    ):
         context.load_verify_locations(capath=trust.value)
     else:
         try:
