@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import os
+import signal
 import sys
 import time
 import traceback
@@ -13,10 +14,12 @@ import broker
 import certificates
 import identity
 import pytest
+import uvloop
 from harness import Kafka, Worker, eventually
 from identity import CLIENT, SECRET
 from manual import ROOT
 
+import streamagg
 from streamagg import Producer, StreamaggError, UnavailableError, UsageError
 from streamagg.kafka.cluster import Broker
 from streamagg.kafka.log import KafkaLog
@@ -220,6 +223,24 @@ def test_each_command_works_as_tokens_expire_and_through_an_outage(
     eventually(lambda: not kafka.members(f"streamagg.{topic}"))
     run("reset", *job, "--yes")
     eventually(lambda: not any(name.startswith(f"streamagg.{topic}") for name in kafka.topics()))
+
+
+def test_a_worker_on_uvloop_reads_large_fetches_and_outlives_a_restart(
+    server, kafka, config, topic, caplog
+):
+    async def work():
+        async with streamagg.Worker(job, client_config=config()) as worker:
+            for count in 30, 60:
+                await asyncio.to_thread(kafka.send, topic, [{"text": "x" * 500_000}] * 30)
+                assert (await worker.table("n", fresh=True, timeout=90)).row["n"] == count
+                if count == 30:
+                    await asyncio.to_thread(server.stop, signal.SIGTERM)
+                    await asyncio.to_thread(server.start)
+
+    kafka.create(topic)
+    (job := streamagg.Topic(topic)).table("n", select="n=count()")
+    uvloop.run(work())
+    assert "RuntimeError" not in caplog.text
 
 
 @pytest.fixture
