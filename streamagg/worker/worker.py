@@ -123,7 +123,10 @@ class Worker:
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:
         if shard not in self.shards:
-            raise UnavailableError(f"shard {shard} has no owner yet")
+            raise UnavailableError(
+                f"shard {shard} has no owner yet. If that lasts, two workers may have the same "
+                "URL; give each a --host or an --advertise of its own"
+            )
         return await self.shards[shard].read(name, wanted, at_least, wait)
 
     async def end(self) -> Position:
