@@ -37,6 +37,18 @@ log = logging.getLogger("streamagg")
     metavar="WHEN",
     help="Where a new job starts: earliest, latest, or an ISO 8601 time.  [default: earliest]",
 )
+@click.option(
+    "--table-from",
+    metavar="WHEN",
+    help="Where an added table starts, as for --from.  [default: where the job did]",
+)
+@click.option(
+    "--standbys",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Keep so many warm copies of each shard on other workers.  [default: 0]",
+)
 @options.server
 @click.option("--tls-cert", metavar="FILE", help="Serve HTTPS, with this certificate chain in PEM.")
 @click.option("--tls-key", metavar="FILE", help="The key of --tls-cert.")

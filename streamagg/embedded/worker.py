@@ -48,6 +48,8 @@ class Worker(Reader):
         app: str = "streamagg",
         shards: int | None = None,
         from_: str | datetime | None = None,
+        table_from: str | datetime | None = None,
+        standbys: int = 0,
         emit: bool = True,
         emit_every: float | str = "1s",
         emit_final: bool = False,
@@ -70,6 +72,8 @@ class Worker(Reader):
             app=app,
             shards=values.whole(shards, "shards", 1, MOST_SHARDS),
             start=values.start(from_, "--from"),
+            table_start=values.start(table_from, "--table-from"),
+            standbys=values.whole(standbys, "standbys", 0) or 0,
             replication_factor=values.whole(replication_factor, "replication_factor", 1),
             emit_every=max(values.seconds(emit_every, "emit_every"), 0.01) if emit else None,
             emit_final=emit_final,
@@ -143,5 +147,6 @@ class Worker(Reader):
 
 async def _stop(running: dict[JobWorker, asyncio.Task[None]]) -> None:
     """Every planned stop comes here, while the workers still run and HTTP still serves."""
+    await asyncio.gather(*(worker.hand_over() for worker in running))
     for task in running.values():
         task.cancel()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamagg.engine import chunks
-from streamagg.engine.messages import Frontier, pack, unpack
+from streamagg.engine.messages import Envelope, Frontier, pack, unpack
 from streamagg.engine.stops import Stops
 from streamagg.errors import StreamaggError
 from streamagg.job.definition import Definition
@@ -26,6 +26,17 @@ class StoredTable(NamedTuple):
     watermark: Watermark | None = None
     stops: Stops | None = None
 
+    def parts(self, id: str) -> Iterator["TableHead | bytes"]:
+        yield TableHead(id, self.frontiers, self.watermark, self.stops or msgspec.UNSET)
+        yield from self.pieces
+
+
+class Carried(msgspec.Struct):
+    """What has come for a table since a combiner last had it, and the roster of that time."""
+
+    roster: Roster
+    envelopes: list[Envelope]
+
 
 class Checkpoint(msgspec.Struct):
     """Format 1 stored it whole. Format 2 streams it with no tables, and then each table."""
@@ -34,6 +45,7 @@ class Checkpoint(msgspec.Struct):
     tables: dict[str, StoredTable] = {}
     assembler: chunks.Assembler = msgspec.field(name="chunks", default_factory=chunks.Assembler)
     roster: Roster | msgspec.UnsetType = msgspec.UNSET  # only in a job of several topics
+    carried: dict[str, Carried] | msgspec.UnsetType = msgspec.UNSET  # by table
 
 
 class TableHead(msgspec.Struct, tag="table"):

@@ -9,9 +9,11 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from streamagg.engine import checkpoints, chunks, format1
-from streamagg.engine.checkpoints import Checkpoint, TableHead
+from streamagg.engine.carrying import CarriedTables
+from streamagg.engine.checkpoints import Carried, Checkpoint, TableHead
 from streamagg.engine.messages import Envelope, Frontier, Partial, Report, unpack
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.engine.shard_table import ShardTable
@@ -49,31 +51,65 @@ class Combiner:
 
         It calls `yield_to_reads` between the steps of a long call, where its owner may `read`.
         """
-        self._job, self.shard, self._yield_to_reads = job, shard, yield_to_reads
-        self.consumed = 0  # the next offset of the shard's partials
-        self._chunks = chunks.Assembler()
-        self._tables = {
-            id: shard_table(TableState(table), job.starts(id), emitting=emitting)
-            for id, table in job.tables.items()
-            if shard in job.shards_of(table)
-        }
+        self.job, self.shard = job.with_no_tables(), shard
+        self._emitting, self._yield_to_reads = emitting, yield_to_reads
+        self.tables: dict[str, ShardTable] = {}  # by id. It is replaced, and never changed
+        stored = _loaded(checkpoint, shard) if checkpoint else Checkpoint(0)
+        self.consumed = self.checkpointed = stored.consumed  # the next offset of the partials
+        self._chunks, self._partials_in = stored.assembler, 0  # of the message at that offset
         # Only its own log may retire an input, or two owners would close windows differently.
-        self._roster = Roster(labels=job.inputs.roster.labels)
-        self.upgrading = job.definition.upgraded  # until its first checkpoint of format 2
-        self.checkpoint_bytes = self.bytes_since_checkpoint = 0
-        if checkpoint is not None:
-            self._restore(checkpoint)
-        self._share_roster()
+        self._roster = Roster(labels=job.inputs.roster.labels).merged(stored.roster or Roster())
+        self._carried = CarriedTables(stored, self._roster)
+        # Until its first checkpoint of format 2:
+        self.upgrading = checkpoint.version == 1 if checkpoint else job.definition.upgraded
+        self.checkpoint_bytes = len(checkpoint.data) if checkpoint else 0
+        self.bytes_since_checkpoint = 0
+        for _ in self.adopting(job):
+            pass
+
+    # The job's tables
+
+    def adopting(self, job: Job) -> Iterator[None]:
+        """Come to have a job's tables, in steps. Nothing may be merged meanwhile."""
+        for id, table in job.tables.items():
+            if id not in self.tables and self.shard in job.shards_of(table):
+                merged = shard_table(TableState(table), job.starts(id), emitting=self._emitting)
+                if stored := self._carried.stored.get(id):
+                    yield from merged.restoring(stored)
+                self._bring_up_to_date(id, merged)
+                yield
+        self._carried.forget(self.job.lacked.keys() - job.lacked.keys())
+        self.job, self.tables = job, {id: t for id, t in self.tables.items() if id in job.tables}
+
+    def _bring_up_to_date(self, id: str, merged: ShardTable) -> None:
+        carried = self._carried.since.get(id) or self._from_now_on()
+        alone = Combiner(self.job.with_no_tables(), self.shard)
+        alone.tables, alone._roster = {id: merged}, alone._roster.merged(carried.roster)
+        alone._share_roster()
+        for envelope in carried.envelopes:
+            alone._take(envelope)
+        merged.set_roster(self._roster)
+        self.tables = self.tables | {id: merged}
+        self._carried.forget([id])
+
+    def _from_now_on(self) -> Carried:
+        """A new table begins with the inputs that the shard has been told of."""
+        known = {p for each in self.tables.values() for p in each.frontiers}
+        known.update(*(each.frontiers for each in self._carried.stored.values()))
+        return Carried(self._roster, [Envelope(sorted(known))])
+
+    # Merging
 
     def receive(self, offset: int, message: bytes | None) -> list[str]:
         """Take the next message of the shard's partials. Returns what was unreadable in it."""
-        self.consumed = offset + 1
         self.bytes_since_checkpoint += len(message or b"")
         try:
-            envelopes = self._open(offset, chunks.parse(message))
+            envelopes, problems = self._open(offset, chunks.parse(message)), []
         except ValueError as error:
-            return [str(error)]
-        return [problem for envelope in envelopes for problem in self._take(envelope)]
+            envelopes, problems = [], [str(error)]
+        problems += (problem for envelope in envelopes for problem in self._take(envelope))
+        self.consumed, self._partials_in = offset + 1, 0
+        return problems
 
     def _open(self, offset: int, chunk: chunks.Chunk) -> list[Envelope]:
         if not self._is_ours(chunk) or (payload := self._chunks.add(offset, chunk)) is None:
@@ -84,16 +120,19 @@ class Combiner:
 
     def _is_ours(self, chunk: chunks.Chunk) -> bool:
         """A stalled worker may outlive a reset or an upgrade, and wake to write here."""
-        return self.upgrading if chunk.version == 1 else chunk.job == self._job.id
+        return self.upgrading if chunk.version == 1 else chunk.job == self.job.id
 
     def _take(self, envelope: Envelope) -> list[str]:
+        for id in self._carried.strangers(envelope, self.tables):
+            self._carried.since[id] = self._from_now_on()
+        self._carried.add(envelope)
         self.add_inputs(envelope.inputs, envelope.roster)
         problems = [problem for partial in envelope.partials if (problem := self._merge(partial))]
-        for id in envelope.lost.keys() & self._tables.keys():
-            self._tables[id].lose(envelope.lost[id], logged=True)
+        for id in envelope.lost.keys() & self.tables.keys():
+            self.tables[id].lose(envelope.lost[id], logged=True)
         if heartbeat := envelope.heartbeat:
-            for id in heartbeat.leads.keys() & self._tables.keys():
-                self._tables[id].mark_idle(heartbeat, heartbeat.leads[id])
+            for id in heartbeat.leads.keys() & self.tables.keys():
+                self.tables[id].mark_idle(heartbeat, heartbeat.leads[id])
         return problems
 
     def add_inputs(self, partitions: Iterable[int], roster: Roster | None = None) -> None:
@@ -101,18 +140,19 @@ class Combiner:
         if roster:
             self._roster, partitions = self._roster.merged(roster), roster.labels or partitions
         for partition in filter(self._roster.knows, partitions):
-            for merged in self._tables.values():
+            for merged in self.tables.values():
                 merged.frontiers.setdefault(partition, Frontier(0))
         if roster:
             self._share_roster()
 
     def _share_roster(self) -> None:
-        for merged in self._tables.values():
+        for merged in self.tables.values():
             merged.set_roster(self._roster)
 
     def _merge(self, partial: Partial) -> str | None:
         self._yield_to_reads()
-        merged = self._tables.get(partial.table) if self._roster.knows(partial.partition) else None
+        self._partials_in += 1
+        merged = self.tables.get(partial.table) if self._roster.knows(partial.partition) else None
         return merged.take(partial) if merged and self._continues(merged, partial) else None
 
     @staticmethod
@@ -122,49 +162,60 @@ class Combiner:
         return frontier.offset == partial.start and has_news
 
     def report(self) -> Report:
-        frontiers = {id: dict(merged.frontiers) for id, merged in self._tables.items()}
-        revision = self._roster.revision if self._job.inputs.several else UNSET
-        stopped = {id: each for id, merged in self._tables.items() if (each := merged.report())}
+        frontiers = {id: dict(merged.frontiers) for id, merged in self.tables.items()}
+        revision = self._roster.revision if self.job.inputs.several else UNSET
+        stopped = {id: each for id, merged in self.tables.items() if (each := merged.report())}
         return Report(self.shard, self.consumed, frontiers, revision, stopped or UNSET)
+
+    def report_to_standbys(self) -> Report:
+        floors = {id: each.floor for id, each in self.tables.items() if each.table.windowing}
+        checkpoint = self.checkpointed, self.checkpoint_bytes
+        return replace(self.report(), floors=floors, checkpoint=checkpoint)
+
+    def stand_by(self, report: Report) -> None:
+        """The report is of the copy that emits and checkpoints."""
+        for id, merged in self.tables.items():
+            merged.stand_by((report.floors or {}).get(id, merged.floor))
+        if report.checkpoint and self.checkpointed < report.checkpoint[0] <= self.consumed:
+            self.checkpointed, self.checkpoint_bytes = report.checkpoint
+            self.bytes_since_checkpoint = 0
+
+    def has_missed(self, report: Report) -> bool:
+        """Whether another copy has merged partials that this one has dropped."""
+        return report.consumed <= self.consumed and any(
+            frontier.offset > merged.frontiers.get(partition, Frontier(0)).offset
+            for id, merged in self.tables.items()
+            if not merged.stopped
+            for partition, frontier in report.frontiers.get(id, {}).items()
+        )
 
     # Checkpoints
 
     def checkpoint(self) -> Iterator[bytes]:
         """Everything that this shard is, a piece at a time. Nothing may be merged meanwhile."""
         self.upgrading, size = False, 0
+        self._carried.forget(self._carried.since.keys() - self.job.lacked.keys())
         for piece in checkpoints.frames(self._parts()):
             size += len(piece)
             yield piece
-        self.checkpoint_bytes, self.bytes_since_checkpoint = size, 0
+        self.checkpointed, self.checkpoint_bytes = self.consumed, size
+        self.bytes_since_checkpoint = 0
 
     def _parts(self) -> Iterator[Checkpoint | TableHead | bytes]:
-        roster = self._roster if self._job.inputs.several else UNSET
-        yield Checkpoint(self.consumed, {}, self._chunks, roster)
-        for id, merged in self._tables.items():
+        roster = self._roster if self.job.inputs.several else UNSET
+        yield Checkpoint(self.consumed, {}, self._chunks, roster, self._carried.since or UNSET)
+        yield from self._carried.parts()
+        for id, merged in self.tables.items():
             yield from merged.store(id)
-
-    def _restore(self, payload: chunks.Payload) -> None:
-        try:
-            checkpoint = checkpoints.load(payload)
-        except ValueError as error:
-            raise StreamaggError(
-                f"the checkpoint of shard {self.shard} does not load: {error}. To begin again from "
-                "the log, stop the workers and run `streamagg reset`"
-            ) from error
-        for id in self._tables.keys() & checkpoint.tables.keys():
-            self._tables[id].restore(checkpoint.tables.pop(id))
-        self.consumed, self._chunks = checkpoint.consumed, checkpoint.assembler
-        self._roster = self._roster.merged(checkpoint.roster or self._roster)
-        self.upgrading, self.checkpoint_bytes = payload.version == 1, len(payload.data)
 
     # Reading
 
     def positions(self) -> dict[str, Position]:
         """The position of each table that this shard has a part of, by name."""
-        return {merged.table.name: merged.position for merged in self._tables.values()}
+        return {merged.table.name: merged.position for merged in self.tables.values()}
 
     def merged(self, name: str) -> ShardTable:
-        return self._tables[self._job.id_of(name)]
+        return self.tables[self.job.id_of(name)]
 
     def reading(
         self, name: str, wanted: Wanted, at_least: Position | None, work: Work
@@ -174,7 +225,20 @@ class Combiner:
         short = at_least and not merged.position.covers(at_least)
         if short and merged.stopped:
             raise StreamaggError(merged.stopped)
-        return (yield from merged.reading("counts" if short else wanted, work))
+        progress = self.consumed << 24 | self._partials_in
+        reading = yield from merged.reading("counts" if short else wanted, work)
+        reading.progress = progress
+        return reading
 
     def read(self, name: str, wanted: Wanted, at_least: Position | None = None) -> Reading:
         return finish(functools.partial(self.reading, name, wanted, at_least))
+
+
+def _loaded(checkpoint: chunks.Payload, shard: int) -> Checkpoint:
+    try:
+        return checkpoints.load(checkpoint)
+    except ValueError as error:
+        raise StreamaggError(
+            f"the checkpoint of shard {shard} does not load: {error}. To begin again from the log, "
+            "stop the workers and run `streamagg reset`"
+        ) from error

@@ -25,7 +25,7 @@ class _Sighting(NamedTuple):
 class Heartbeats:
     def __init__(self, job: Job) -> None:
         self._tables: dict[int, list[str]] = {}  # by shard
-        for id, table in job.tables.items():
+        for id, table in job.folded.items():
             if table.windowing and table.windowing.idle is not None:
                 for shard in job.shards_of(table):
                     self._tables.setdefault(shard, []).append(id)

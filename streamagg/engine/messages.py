@@ -86,6 +86,10 @@ class Report(msgspec.Struct, frozen=True, tag="report"):
     frontiers: dict[str, dict[int, Frontier]] = {}
     revision: int | msgspec.UnsetType = msgspec.UNSET  # of its roster, in a job of several topics
     stopped: dict[str, Stopped] | msgspec.UnsetType = msgspec.UNSET  # by table
+    # For standbys: each table's first window that the results topic may still have, and the
+    # offset and size of the last checkpoint.
+    floors: dict[str, int] | msgspec.UnsetType = msgspec.UNSET
+    checkpoint: tuple[int, int] | msgspec.UnsetType = msgspec.UNSET
 
 
 def pack(message: Any) -> bytes:

@@ -61,7 +61,7 @@ class Processor:
 
     def _open(self, number: int) -> Partition:
         partition = Partition(number)
-        for id, table in self._job.tables.items():
+        for id, table in self._job.folded.items():
             for shard in self._job.shards_of(table):
                 partition.cursors[id, shard] = Cursor(self._frontier(id, number, shard))
         self._match_folds(partition)

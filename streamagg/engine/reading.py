@@ -47,6 +47,7 @@ class Reading(msgspec.Struct, omit_defaults=True):
     missing: int
     start: Position
     partial_bytes: Position  # of each partition's latest
+    progress: int = 0  # through the shard's partials, which orders the readings of all its copies
     late: int = 0
     watermark: int = EARLIEST
     first_kept: int = FIRST  # the oldest window that has not been dropped

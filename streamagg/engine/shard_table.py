@@ -158,9 +158,8 @@ class ShardTable:
 
     def store(self, id: str) -> Iterator[TableHead | bytes]:
         """Windows may be dropped meanwhile: the head and the state are both of one moment."""
-        if kept := self._unloaded:
-            yield TableHead(id, self.frontiers, kept.watermark, kept.stops or msgspec.UNSET)
-            yield from kept.pieces
+        if self._unloaded:
+            yield from self._unloaded.parts(id)
             return
         state, size = self.state, 0
         yield TableHead(id, self.frontiers, self._stored_watermark(), self._stops or msgspec.UNSET)
@@ -179,7 +178,8 @@ class ShardTable:
     def _stored_watermark(self) -> Watermark | None:
         return None
 
-    def restore(self, stored: StoredTable) -> None:
+    def restoring(self, stored: StoredTable) -> Iterator[None]:
+        """A piece in each step."""
         self.frontiers, self._stored_bytes = stored.frontiers, sum(map(len, stored.pieces))
         self._assembly = assembly_of(self.table)(self.state, stored.watermark or Watermark())
         self._stops = stored.stops or Stops()
@@ -190,6 +190,7 @@ class ShardTable:
                     self.lose(state.stopped.partition(" has stopped: ")[2], logged=True)
                     return
                 self._assembly.comb(state)
+                yield
         except MemoryError:
             raise
         except Exception as error:
@@ -255,6 +256,14 @@ class ShardTable:
             partial_bytes=self._roster.position(self._partial_bytes),
             stopped=self.stopped,
         )
+
+    @property
+    def floor(self) -> int:
+        """The windows before this one are gone, even from the results topic."""
+        return self._assembly.watermark.floor
+
+    def stand_by(self, floor: int) -> None:
+        """Another copy emits, and has this `floor`. Free what this one has kept only to emit it."""
 
     def changes(self, *, everything: bool, final_only: bool = False) -> Iterator[Emission]:
         """The rows changed since the last call. Asking for the next means that the last are sent.

@@ -40,6 +40,10 @@ class UpsertShardTable(ShardTable):
         if not self._emitting:
             self._assembly.forget_the_gone(emitting=False)
 
+    def stand_by(self, floor: int) -> None:
+        """If this copy comes to emit, its sweep finds the groups that have gone."""
+        self._assembly.forget_the_gone(emitting=False)
+
     def _stop(self, cause: str) -> None:
         """Every owner meets it at the same partial, so the log says it already."""
         self.lose(cause, logged=True)

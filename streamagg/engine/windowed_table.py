@@ -78,9 +78,12 @@ class WindowedShardTable(ShardTable):
 
     def _advance(self) -> None:
         self.watermark.advance(self.state.greatest, self.live_inputs, self._windowing)
+        if not self._emitting:
+            self.stand_by(self._first_kept())
+
+    def stand_by(self, floor: int) -> None:
         try:
-            if not self._emitting:
-                self._assembly.forget(self._first_kept())
+            self._assembly.forget(min(floor, self._first_kept()))
         except CodeError as error:
             self._lose_to(error)
 

@@ -19,7 +19,8 @@ from streamagg.tables.table import PARAMETERS, Table
 MOST_SHARDS = 1024
 _LOCAL_ID = bytes(16)  # of a job that shares no topics with any other
 
-Status: TypeAlias = Literal["building", "live", "stopped"]
+Status: TypeAlias = Literal["building", "paused", "live", "stopped"]
+Prints: TypeAlias = Mapping[str, dict[str, str]]  # fingerprints, by table
 
 
 class LoggedTable(msgspec.Struct, frozen=True):
@@ -27,8 +28,9 @@ class LoggedTable(msgspec.Struct, frozen=True):
     fingerprint: dict[str, str]
     build: str = ""  # random, so that a name used again never meets old states; empty in format 1
     starts: dict[int, int] = {}  # where they are not the job's
-    backfill: dict[int, int] = {}  # where the input ended, if the table was added to a running job
+    backfill: dict[int, int] = {}  # where the input ended, when the table was added or resumed
     shard: int | msgspec.UnsetType = msgspec.UNSET  # the only one, of a table of upserts
+    paused: bool | msgspec.UnsetType = msgspec.UNSET  # unset if it never was
 
     def table(self, declared: Table) -> Table:
         return declared if self.build else declared.in_format_1()
@@ -58,33 +60,58 @@ class Extent(NamedTuple):
 
     earliest: Mapping[int, int] = {}
     latest: Mapping[int, int] = {}
+    chosen: Mapping[int, int] | None = None  # where an added table is to start, if it was said
 
 
 class Job:
     """A topic's tables under a definition. In Kafka, a table goes by its id.
 
-    A later revision may replace the definition, if it has the same tables.
+    The definition may have tables that the topic lacks, and may have dropped some that it has.
     """
 
-    def __init__(self, topic: Topic, definition: Definition) -> None:
-        self.topic = topic
-        self.take(definition)
-        self.format = topic.message_format
+    def __init__(self, topic: Topic, definition: Definition, prints: Prints | None = None) -> None:
+        """`prints` are those of the topic's tables, as they were logged when a worker joined."""
+        self.topic, self.format = topic, topic.message_format
         self.id, self.shards = definition.id, definition.shards
-        logged = {name: definition.tables[name] for name in topic.tables}
-        self._ids = {name: f"{name}@{each.build or each.since}" for name, each in logged.items()}
-        self._logged = {self._ids[name]: each for name, each in logged.items()}
-        self.tables = {
-            self._ids[name]: each.table(topic.tables[name]) for name, each in logged.items()
+        self.definition, self._inputs = definition, [definition.inputs_of(topic)]
+        every, unready = definition.tables, () if prints is None else definition.dropping
+        self._prints = {n: every[n].fingerprint for n in topic.tables} if prints is None else prints
+        ids = {name: f"{name}@{each.build or each.since}" for name, each in every.items()}
+        self._ids = {
+            name: ids[name]
+            for name, own in self._prints.items()
+            if name in every and every[name].fingerprint == own and name not in unready
         }
+        self._logged = {id: every[name] for name, id in self._ids.items()}
+        self.tables = {id: every[name].table(topic.tables[name]) for name, id in self._ids.items()}
+        self.lacked = {id: name for name, id in ids.items() if id not in self.tables}
+        self.paused = {ids[name] for name, each in every.items() if each.paused}
+        self.folded = {id: table for id, table in self.tables.items() if id not in self.paused}
         reads = (field for table in topic.tables.values() for field in table.input_fields)
         self.fields = list(dict.fromkeys(reads))
-        self.has_users_code = any(t.map or t.users_columns for t in self.tables.values())
+        self.has_users_code = any(t.map or t.users_columns for t in topic.tables.values())
 
-    def take(self, definition: Definition) -> None:
-        self.definition, self.inputs = definition, definition.inputs_of(self.topic)
+    @property
+    def inputs(self) -> Inputs:
+        """As of the latest revision, even for a job whose tables have been revised since."""
+        return self._inputs[0]
+
+    def revised(self, definition: Definition) -> "Job":
+        """This same job, unless the tables have changed."""
+        self._inputs[0], old = definition.inputs_of(self.topic), self.definition
+        if (definition.tables, definition.dropping) == (old.tables, old.dropping):
+            self.definition = definition
+            return self
+        job = Job(self.topic, definition, self._prints)
+        job._inputs = self._inputs
+        return job
+
+    def with_no_tables(self) -> "Job":
+        return Job(self.topic, self.definition, {})
 
     def id_of(self, name: str) -> str:
+        if name in self._prints and name not in self._ids:
+            raise UnknownTableError(f"table {name!r} was dropped or changed by another worker")
         if name not in self._ids:
             raise UnknownTableError(unknown("table", name, self._ids))
         return self._ids[name]
@@ -108,10 +135,18 @@ class Job:
     def backfill(self, id: str) -> Mapping[int, int]:
         return self._logged[id].backfill
 
-    def status(self, name: str, position: Position) -> Status:
+    def was_paused(self, id: str) -> bool:
+        return self._logged[id].paused is not msgspec.UNSET
+
+    def built_at(self, name: str) -> Position:
+        """Short of it, a table is building."""
         backfill, roster = self.backfill(self.id_of(name)), self.inputs.roster
-        end = roster.position({number: backfill[number] for number in roster.live(backfill)})
-        return "live" if position.covers(end) else "building"
+        return roster.position({number: backfill[number] for number in roster.live(backfill)})
+
+    def status(self, name: str, position: Position) -> Status:
+        if self.id_of(name) in self.paused:
+            return "paused"
+        return "live" if position.covers(self.built_at(name)) else "building"
 
 
 class UnknownTableError(UsageError):
@@ -141,7 +176,8 @@ def revise(
 ) -> Definition:
     """The definition that a worker needs: the logged one, or its next revision.
 
-    Tables may be added, and dropped by name. Any other difference is refused. `id` is random, and
+    Tables may be added, and dropped by name. The worker may lack some, if it has one of the job's.
+    Any other difference is refused. `id` is random, and
     names whatever is new: the added tables, or a job of format 1.
     """
     if shards not in (None, logged.shards):
@@ -156,11 +192,15 @@ def revise(
         if name in wanted and _is_same(table, wanted[name], strictly=strictly):
             upgraded = msgspec.structs.replace(table, fingerprint=wanted[name])
             kept[name] = table if logged.id else upgraded
-        elif name not in drop:
+        elif name in drop:
+            continue
+        elif name not in wanted and logged.id and wanted.keys() & logged.tables.keys():
+            kept[name] = table
+        else:
             raise UsageError(_refusal(name, table.fingerprint, wanted.get(name)))
     revision = logged.revision + 1
     tables = {name: kept.get(name) or _added(logged, wanted[name], id, extent) for name in wanted}
-    tables = _placed(tables, topic, logged.shards)
+    tables = _placed(tables | kept, topic, logged.shards)
     if tables == logged.tables and logged.id:
         return logged
     partitions = max(len(extent.earliest), len(logged.starts))
@@ -176,6 +216,7 @@ def revise(
 
 def _added(logged: Definition, wanted: dict[str, str], id: bytes, extent: Extent) -> LoggedTable:
     starts = {p: at for p, at in extent.earliest.items() if at > logged.starts.get(p, -1)}
+    starts |= extent.chosen or {}
     return LoggedTable(logged.revision + 1, wanted, _build(id), starts, dict(extent.latest))
 
 

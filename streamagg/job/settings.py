@@ -8,6 +8,8 @@ class Settings:
     app: str = "streamagg"
     shards: int | None = None  # None: as the job has, or 1 for a new job
     start: int | None = None  # of a new job: EARLIEST or None, LATEST, or a time in milliseconds
+    table_start: int | None = None  # of an added table; None: where the job did, if that is left
+    standbys: int = 0  # copies of each shard, on other workers than its owner
     replication_factor: int | None = None
     emit_every: float | None = 1.0  # seconds; None: no results topics
     emit_final: bool = False  # of a table with a grace, final rows alone

@@ -53,7 +53,7 @@ class LocalEngine:
         with self._lock:
             if len(inputs) > len((logged := self.job.definition).inputs):
                 revision = logged.revision + 1
-                self.job.take(msgspec.structs.replace(logged, revision=revision, inputs=inputs))
+                self.job.revised(msgspec.structs.replace(logged, revision=revision, inputs=inputs))
                 self.expect(self.job.inputs.numbers)
 
     def expect(self, partitions: Iterable[int]) -> None:

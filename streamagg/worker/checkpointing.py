@@ -52,12 +52,13 @@ class Checkpoints:
         await self._read(furthest.add)
         combiner = await self._executor(
             Combiner,
-            self._job,
+            self._job.with_no_tables(),
             shard,
             furthest.checkpoint,
             emitting=context.settings.emit_every is not None,
             yield_to_reads=self._executor.yield_to_reads,
         )
+        await self.adopt(combiner)
         known = max(combiner.consumed, context.control.reports.get(shard, combiner).consumed)
         end = await self._offset(names.partials, LATEST)
         if known > end or combiner.consumed < first:
@@ -76,27 +77,35 @@ class Checkpoints:
             combiner.add_inputs(self._job.inputs.numbers)
         return combiner, end
 
+    async def adopt(self, combiner: Combiner) -> None:
+        """Give it the job's tables as they are now. Other shards go on between the steps."""
+        steps = combiner.adopting(self._context.control.job)
+        while not await self._executor(next, steps, True):
+            pass
+
     async def write(self, combiner: Combiner) -> int:
         """Returns its first offset. Nothing may be merged meanwhile.
 
-        If the job has gained a table, this checkpoint would pass over that table's partials, and
-        yet be the furthest. So it is written only if the tables are still the same.
+        Partials of a table that the combiner has not heard of are left out. So it first hears of
+        every table that there was when the last of them was sent.
         """
         await retry_for(_LONGEST_FAILURE, self._context.control.confirm)
+        await self.adopt(combiner)
         append, offsets = partial(self._log.append, self._names.checkpoints, self._shard), []
         chunks = self._context.split(combiner.checkpoint(), self._job.id, combiner.consumed)
         while chunk := await self._executor(lambda: next(chunks, None)):
             offsets.append(await retry_for(_LONGEST_FAILURE, partial(append, Messages.of(chunk))))
         return offsets[0]
 
-    async def trim(self, consumed: int, first_offset: int) -> None:
-        """Delete what a whole checkpoint has made needless."""
+    async def trim(self, consumed: int, first_offset: int, read: int | None = None) -> None:
+        """Delete what a whole checkpoint has made needless, and every copy will have `read`."""
         if not self._context.topics.may_trim(self._names.checkpoints):
             first_offset = 0  # or each checkpoint would read all the earlier ones, for nothing
+        needless = consumed if read is None else read
         keep = TrimPoint(self._job.id, consumed, first_offset)
         await retry_forever(partial(self._read, keep.add, first_offset))
         await retry_forever(partial(self._trim, self._names.checkpoints, keep.offset))
-        await retry_forever(partial(self._trim, self._names.partials, consumed))
+        await retry_forever(partial(self._trim, self._names.partials, needless))
 
     async def _trim(self, topic: str, before: int) -> None:
         """After a reset, the same offsets hold another job's state."""

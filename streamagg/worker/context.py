@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from streamagg.engine import chunks
-from streamagg.engine.messages import Report
 from streamagg.job.definition import Definition, Job
 from streamagg.job.names import Names
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.runtime.parallel import MOST_THREADS
-from streamagg.worker.control import Control
+from streamagg.worker.control import Control, Entry
 from streamagg.worker.interfaces import Environment, Executor, Log
 from streamagg.worker.query_budget import QueryBudget
 from streamagg.worker.topics import Topics
@@ -42,5 +41,5 @@ class Context:
         await self.announce(definition, definition.id)
         await self.control.confirm()
 
-    async def announce(self, entry: Definition | Report, job: bytes) -> None:
-        await self.control.write(entry, job, self.environment.new_id(), self._chunk_bytes)
+    async def announce(self, entry: Entry, job: bytes, log: Log | None = None) -> None:
+        await self.control.write(entry, job, self.environment.new_id(), self._chunk_bytes, log)

@@ -1,4 +1,4 @@
-"""The control topic: a job's definitions, and each shard's latest report.
+"""The control topic: a job's definitions, each shard's latest report, and each worker's presence.
 
 A worker may stall, and wake after its job was changed, or reset and begun again under the same
 names. Chunks carry the job's id, so nothing that it sends is merged. But an id cannot fence a trim
@@ -7,20 +7,24 @@ or a row in a results topic, so before those a worker must `confirm` that the jo
 
 import asyncio
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
+from streamagg.columns.column import Column
 from streamagg.engine import chunks
 from streamagg.engine.messages import Report, pack, unpack
 from streamagg.errors import StreamaggError
 from streamagg.job.definition import Definition, Job
 from streamagg.job.position import LATEST
+from streamagg.runtime.news import News
 from streamagg.runtime.retry import monotonic, warn_seldom
 from streamagg.worker.fetching import LONG_POLL, fetch, offset_of
 from streamagg.worker.interfaces import Fetched, Log, MissingTopicError, OutOfRangeError
 from streamagg.worker.messages import Messages
+from streamagg.worker.presence import Presence, Presences
 
 LEASE = 2.0  # seconds for which a confirmation holds, for writes that a later owner can mend
-_ENTRY: Any = Definition | Report
+Entry: TypeAlias = Definition | Report | Presence
+_ENTRY: Any = Entry
 _LONGEST_ABSENCE = 10  # seconds; a broker may lack a topic for a moment
 
 
@@ -29,11 +33,7 @@ class LostDefinitionError(StreamaggError):
 
 
 class ChangedJobError(StreamaggError):
-    """The job's tables are no longer this worker's."""
-
-
-class RebuiltError(ChangedJobError):
-    """The job has this worker's tables still, but some have begun again."""
+    """The job is no longer one that this worker can work on."""
 
 
 class Control:
@@ -48,10 +48,17 @@ class Control:
         self._confirming, self._confirmed_at = asyncio.Lock(), -math.inf
         self.definition: Definition | None = None
         self.reports: dict[int, Report] = {}
+        self.presences = Presences()
+        self.news = News()  # of the job's tables, and of who is present
 
     def follow(self, job: Job | None) -> None:
-        """Give the job each later definition, or raise from any read if its tables differ."""
+        """Revise the job by each later definition, or raise from any read if that cannot be."""
         self._job = job
+
+    @property
+    def job(self) -> Job:
+        assert self._job
+        return self._job
 
     # Reading
 
@@ -89,7 +96,7 @@ class Control:
 
     def _take(self, fetched: Fetched) -> None:
         for offset, message in fetched.messages():
-            if offset < self._offset:
+            if offset < self._offset or message is None:
                 continue
             try:
                 chunk = chunks.parse(message)
@@ -103,9 +110,12 @@ class Control:
         self._offset = max(self._offset, fetched.end)
         self._update_job()
 
-    def _accept(self, chunk: chunks.Chunk, entry: Definition | Report) -> None:
+    def _accept(self, chunk: chunks.Chunk, entry: Entry) -> None:
         known = self.definition
-        if isinstance(entry, Report):
+        if isinstance(entry, Presence):
+            if known and chunk.job == known.id and self.presences.hear(entry):
+                self.news.tell()
+        elif isinstance(entry, Report):
             current = self.reports.get(entry.shard, entry)
             if known and chunk.job == known.id and entry.consumed >= current.consumed:
                 self.reports[entry.shard] = entry
@@ -119,21 +129,19 @@ class Control:
 
     def _update_job(self) -> None:
         if self._job and self.definition and self.definition is not self._job.definition:
-            if self.definition.tables != self._job.definition.tables:
-                if self._job.topic.upsert and _prints(self.definition) == _prints(
-                    self._job.definition
-                ):
-                    raise RebuiltError("some of the job's tables are being built again")
-                raise ChangedJobError(
-                    "another worker has changed the job's tables. Start this one again with the "
-                    "same tables"
-                )
-            self._job.take(self.definition)
+            before, self._job = self._job, self._job.revised(self.definition)
+            if self._job is not before:
+                self.news.tell()
+        if self._job and not self._job.tables and not self._job.definition.dropping:
+            raise ChangedJobError(
+                "another worker has changed the job's tables, and none of this one's is left. "
+                "Start it again with the same tables"
+            )
 
     # Confirming
 
     async def confirm(self, lease: float = 0) -> None:
-        """Raise unless the job was this one, with these tables, at most `lease` seconds ago."""
+        """Raise unless the job was this one at most `lease` seconds ago, and revise it to then."""
         if self._confirmed_at < (since := monotonic() - lease) or not lease:
             async with self._confirming:
                 if self._confirmed_at < since or not lease:
@@ -142,6 +150,11 @@ class Control:
                     await self._check_origin()
                     self._confirmed_at = started
         self._update_job()
+
+    async def confirm_table(self, id: str, lease: float) -> None:
+        """If the table is gone, it never returns: its writer is about to be cancelled."""
+        await self.confirm(lease)
+        await self.news.until(lambda: id in self.job.tables)
 
     async def _check_origin(self) -> None:
         """Our offset may be in range in a topic that was made anew, so read its start again."""
@@ -156,16 +169,19 @@ class Control:
     # Writing
 
     async def write(
-        self, entry: Definition | Report, job: bytes, attempt: bytes, size: int
+        self, entry: Entry, job: bytes, attempt: bytes, size: int, log: Log | None = None
     ) -> None:
         """Compaction keeps a key's last value, and of rival definitions the first must stay."""
         if isinstance(entry, Report):
             name = f"report/{job.hex()}/{entry.shard}"
+        elif isinstance(entry, Presence):
+            name = f"presence/{entry.url}"
         else:
             name = f"definition/{attempt.hex()}"
         for number, chunk in enumerate(chunks.split([pack(entry)], job, attempt, size=size)):
-            await self._log.append(self._topic, 0, Messages.of(chunk, f"{name}/{number}"))
+            await (log or self._log).append(self._topic, 0, Messages.of(chunk, f"{name}/{number}"))
 
-
-def _prints(definition: Definition) -> dict[str, dict[str, str]]:
-    return {name: table.fingerprint for name, table in definition.tables.items()}
+    async def erase_presence(self) -> None:
+        """Or the topic would keep a message for each URL that a worker ever had."""
+        key = Column.of([f"presence/{self.presences.url}/0"])
+        await self._log.append(self._topic, 0, Messages(key, Column.blank(1)))

@@ -6,6 +6,7 @@ after that time. It then finds a gap, and would keep the row for ever. So a gap 
 within that time, the table has had all of the partition or has begun to read it.
 """
 
+import asyncio
 import logging
 import math
 from collections.abc import Iterator, Mapping
@@ -33,7 +34,7 @@ class DeleteGuard:
         self._read_at: dict[int, int] = {}
 
     async def check(self, arrived: Arrived) -> None:
-        """Call it before folding what has arrived. It raises if tables are to be built again."""
+        """Call it before folding what has arrived. It never returns if tables must be rebuilt."""
         for fetched, asked in _each(arrived):
             unsure = self._processor.unsure_since(
                 fetched.partition, range(fetched.offset, fetched.end)
@@ -53,7 +54,8 @@ class DeleteGuard:
         overdue = [id for id, since in unsure.items() if now - since > _MARGIN * retention * 1e6]
         steady = now - self._read_at.get(fetched.partition, -math.inf) < _LONGEST_TURN * 1e6
         for id in overdue:
-            if not (steady and fetched.offset < self._job.backfill(id).get(fetched.partition, 0)):
+            building = fetched.offset < self._job.backfill(id).get(fetched.partition, 0)
+            if not (steady and building) or self._job.was_paused(id):
                 await self._rebuild(overdue, fetched.topic, retention)
             self._warn_of_short_retention(id, fetched.topic, retention)
 
@@ -73,7 +75,7 @@ class DeleteGuard:
         )
 
     async def _rebuild(self, ids: list[str], topic: str, retention: float) -> None:
-        """It ends only by raising, once this revision or another has changed the tables."""
+        """The processor is cancelled, once this revision or another has changed the tables."""
         context, job = self._context, self._job
         names = [job.tables[id].name for id in ids]
         logger.warning(
@@ -82,10 +84,11 @@ class DeleteGuard:
             *(", ".join(f"table {name!r}" for name in names), topic, retention),
         )
         log = InputLog(context.log, lambda: job.inputs)
-        while True:
+        while context.control.job is job:
             logged = job.definition
             extent = Extent(*[await log.offsets(job.topic.name, at) for at in (EARLIEST, LATEST)])
             await context.propose(rebuilt(logged, names, context.environment.new_id(), extent))
+        await asyncio.Event().wait()
 
 
 def _each(arrived: Arrived) -> Iterator[tuple[Fetched, int]]:

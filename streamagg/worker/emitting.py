@@ -66,11 +66,18 @@ class _Sweep:
 
 class Emitter:
     def __init__(
-        self, context: Context, merged: ShardTable, shard: int, shards: int, executor: Executor
+        self,
+        context: Context,
+        id: str,
+        merged: ShardTable,
+        shard: int,
+        shards: int,
+        executor: Executor,
     ) -> None:
         self._context, self._log, self._executor = context, context.log, executor
         self._merged, self._shard, self._shards = merged, shard, shards
         self._topic = context.names.results(merged.table.name)
+        self._confirm = partial(context.control.confirm_table, id, LEASE)
         self._limit = 0  # of a batch, once the topic is known to be there
         self._end: int | None = None  # of the partition, if all since every row was sent is ours
         self._sweep: _Sweep | None = None
@@ -99,7 +106,7 @@ class Emitter:
     async def _round(self, catch_up: Callable[[], Awaitable[None]]) -> None:
         context, offset = self._context, partial(offset_of, self._log, self._topic, self._shard)
         if not self._limit:
-            await context.control.confirm(LEASE)
+            await self._confirm()
             self._limit = await context.topics.ensure_results(self._merged.table.name, self._shards)
         end = await offset(LATEST)
         if everything := end != self._end:
@@ -170,7 +177,7 @@ class Emitter:
         """A failed try that is logged after all shows later, as offsets that are not ours."""
         while True:
             try:
-                await self._context.control.confirm(LEASE)
+                await self._confirm()
                 return await self._log.append(self._topic, self._shard, batch)
             except MissingTopicError:
                 raise

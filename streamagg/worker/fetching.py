@@ -75,9 +75,10 @@ async def read_log(
 class Fetcher:
     """Follows many partitions of a topic, with one request open to each of their leaders."""
 
-    def __init__(self, log: Readable, topic: str, threads: int) -> None:
+    def __init__(self, log: Readable, topic: str, threads: int, poll: float) -> None:
         """A response has room for as many full partitions as there are `threads` to fold them."""
         self._log, self._topic, self._size = log, topic, threads * PARTITION_BYTES
+        self._poll = poll
         self._open: dict[int, tuple[asyncio.Task[Response], Asked]] = {}
 
     async def next(
@@ -91,7 +92,7 @@ class Fetcher:
         leaders = await self._log.by_leader(self._topic, offsets)
         wanted = {node: {p: offsets[p] for p in led} for node, led in leaders.items()}
         for node in wanted.keys() - self._open.keys():
-            self._ask(node, wanted[node], LONG_POLL if steady else 0.005, asked)
+            self._ask(node, wanted[node], self._poll if steady else 0.005, asked)
         if not (requests := [request for request, _ in self._open.values()]):
             await asyncio.sleep(min(timeout, 0.05))
             return []
@@ -102,7 +103,7 @@ class Fetcher:
             arrived.append((response := request.result(), earlier))
             on_course = {f.partition: f.offset for f in response.fetched} == wanted.get(node)
             if steady and on_course and any(f.behind for f in response.fetched):
-                self._ask(node, {f.partition: f.end for f in response.fetched}, LONG_POLL, asked)
+                self._ask(node, {f.partition: f.end for f in response.fetched}, self._poll, asked)
         return arrived
 
     def _ask(self, node: int, offsets: Mapping[int, int], wait: float, asked: Asked) -> None:

@@ -1,10 +1,11 @@
 """Reading shards wherever they are, so that any worker answers for a whole table."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.errors import UnavailableError
+from streamagg.job.definition import Job
 from streamagg.job.position import BehindError, Position, least
 from streamagg.runtime.retry import monotonic
 from streamagg.worker.interfaces import Peers, ShardRequest
@@ -13,9 +14,16 @@ from streamagg.worker.source import Source
 _LOOK_AGAIN = 0.25  # seconds between checks that a shard has not moved
 
 
+class _LaggingError(UnavailableError):
+    """Copies follow the same log, so this passes in a moment."""
+
+
 class Gatherer:
+    """Any copy of a shard may answer. None that is behind an earlier answer is believed."""
+
     def __init__(self, source: Source, peers: Peers) -> None:
         self._source, self._peers = source, peers
+        self.seen: dict[int, int] = {}  # the greatest `progress` of each shard in any reading
 
     async def read(
         self,
@@ -25,59 +33,101 @@ class Gatherer:
         at_least: Position,
         deadline: float,
     ) -> dict[int, Reading]:
-        """A reading of every one of the shards, at the position or past it."""
+        """A reading of every one of the shards, at the position or past it.
+
+        Rows wait for a table that is paused or building, since they would pass for the whole.
+        """
+        has_rows = not isinstance(wanted, str)
+        job = await (self._unpaused(table, deadline) if has_rows else self._source.job())
+        id, built = job.id_of(table), job.built_at(table) if has_rows else Position()
+        needed = at_least | built if built else at_least
         tasks = {
-            shard: asyncio.create_task(self._read(shard, table, wanted, at_least, deadline))
+            shard: asyncio.create_task(
+                self._read(
+                    ShardRequest(self._source.name, id, shard, table, wanted, needed, 0), deadline
+                )
+            )
             for shard in shards
         }
         try:
             readings = dict(zip(tasks, await asyncio.gather(*tasks.values()), strict=True))
+        except UnavailableError:
+            if self._is_as_it_was(await self._source.job(), job, table):
+                raise
+        else:
+            reached = least(reading.position for reading in readings.values())
+            if reached.covers(needed):
+                return readings
+            if self._is_as_it_was(await self._source.job(), job, table):
+                raise _behind(table, reached, at_least, built)
         finally:
             for task in tasks.values():
                 task.cancel()
-        reached = least(reading.position for reading in readings.values())
-        if not reached.covers(at_least):
-            raise BehindError(
-                f"timed out waiting for {at_least}: table {table!r} is at {reached}", reached
-            )
-        return readings
+        return await self.read(tasks, table, wanted, at_least, deadline)
 
-    async def _read(
-        self, shard: int, table: str, wanted: Wanted, at_least: Position, deadline: float
-    ) -> Reading:
+    @staticmethod
+    def _is_as_it_was(now: Job, before: Job, table: str) -> bool:
+        return now.definition.tables.get(table) == before.definition.tables[table]
+
+    async def _unpaused(self, table: str, deadline: float) -> Job:
+        while (job := await self._source.job()).id_of(table) in job.paused:
+            if monotonic() >= deadline:
+                raise BehindError(
+                    f"table {table!r} is paused, because some workers lack it. It goes on once "
+                    "every worker has it"
+                )
+            await asyncio.sleep(_LOOK_AGAIN)
+        return job
+
+    async def catch_up(self, table: str, seen: Mapping[int, int], deadline: float) -> None:
+        """No later answer will be behind those that a client has `seen` at another worker."""
+        if ahead := {shard: at for shard, at in seen.items() if at > self.seen.get(shard, 0)}:
+            id = (await self._unpaused(table, deadline)).id_of(table)
+            for shard, floor in ahead.items():
+                request = ShardRequest(self._source.name, id, shard, table, "counts", Position(), 0)
+                await self._read(request, deadline, floor)
+
+    async def _read(self, request: ShardRequest, deadline: float, floor: int = 0) -> Reading:
         """Waits in short steps, to follow a shard that moves meanwhile."""
-        source = self._source
+        shard, job, failures = request.shard, await self._source.job(), 0
+        floor = max(floor, self.seen.get(shard, 0))
         while True:
-            wait = max(0, min(deadline - monotonic(), _LOOK_AGAIN))
+            readers = self._source.readers(shard, request.build)
+            request.wait = max(0, min(deadline - monotonic(), _LOOK_AGAIN))
             try:
-                if (owner := source.owner(shard)) is None:
-                    reading = await source.read(shard, table, wanted, at_least, wait)
-                else:
-                    build = (await source.job()).id_of(table)
-                    request = ShardRequest(source.name, build, shard, table, wanted, at_least, wait)
-                    reading = await self._forward(owner, request)
-            except UnavailableError:
-                if monotonic() >= deadline:
-                    raise
-                await asyncio.sleep(0.05)
-                continue
-            if reading.position.covers(at_least) or monotonic() >= deadline:
-                return reading
+                reading = await self._ask(readers[failures % len(readers)], request)
+                if reading.progress < floor:
+                    raise _LaggingError(f"shard {shard} has yet to catch up with an earlier answer")
+            except UnavailableError as error:
+                failures, reading, failure = failures + 1, None, error
+            is_over = monotonic() >= deadline or not self._is_as_it_was(
+                await self._source.job(), job, request.table
+            )
+            if reading:
+                self.seen[shard] = max(reading.progress, self.seen.get(shard, 0))
+                if is_over or reading.position.covers(request.at_least):
+                    return reading
+            elif failures % len(readers) == 0:  # each has had its turn
+                if is_over:
+                    raise failure
+                await asyncio.sleep(0.005 if isinstance(failure, _LaggingError) else 0.05)
 
-    async def _forward(self, owner: str, request: ShardRequest) -> Reading:
-        call = asyncio.create_task(self._peers.ask(owner, request))
+    async def _ask(self, url: str | None, request: ShardRequest) -> Reading:
+        if url is None:
+            return await self.answer(request)
+        call = asyncio.create_task(self._peers.ask(url, request))
         try:
             while not (await asyncio.wait([call], timeout=_LOOK_AGAIN))[0]:
-                if self._source.owner(request.shard) != owner:  # it stalled, and was replaced
+                if url not in self._source.readers(request.shard, request.build):  # it has stalled
                     raise UnavailableError(f"shard {request.shard} is moving")
             return call.result()
         finally:
             call.cancel()
 
     async def answer(self, request: ShardRequest) -> Reading:
-        """Another worker's request. It is never passed on, so it cannot go round in circles."""
+        """From this worker's copy. It is never passed on, so it cannot go round in circles."""
         source, job = self._source, await self._source.job()
-        if request.table not in job.topic.tables or request.build != job.id_of(request.table):
+        if request.build not in job.tables or request.table != job.tables[request.build].name:
             raise UnavailableError(f"the owner of shard {request.shard} has other tables")
         if request.shard not in job.shards_of(job.table(request.table)):
             raise UnavailableError(f"table {request.table!r} has no shard {request.shard}")
@@ -85,3 +135,12 @@ class Gatherer:
         return await source.read(
             request.shard, request.table, request.wanted, request.at_least, wait
         )
+
+
+def _behind(table: str, reached: Position, at_least: Position, built: Position) -> BehindError:
+    if reached.covers(built):
+        message = f"timed out waiting for {at_least}: table {table!r} is at {reached}"
+    else:
+        left = reached.distance_to(built)
+        message = f"table {table!r} is still building, and has {left:,} offsets to go"
+    return BehindError(message, reached)

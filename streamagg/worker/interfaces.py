@@ -16,7 +16,7 @@ import msgspec
 from streamagg.engine.messages import Frontier, Slice
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.errors import StreamaggError, UnavailableError
-from streamagg.job.inputs import Inputs, Listed
+from streamagg.job.inputs import Listed
 from streamagg.job.names import Names
 from streamagg.job.position import Position
 from streamagg.worker.messages import Messages
@@ -131,21 +131,15 @@ class Log(Readable, Protocol):
         """A topic that does not exist is no error."""
 
 
-class Assignment(NamedTuple):
-    """The group shares out one topic's `partitions`. Several topics come and go with no rebalance,
-    so their inputs are dealt to the members in turn.
-    """
+class Share(NamedTuple):
+    """What the group has given one member. In a job of several topics, it gives no partitions."""
 
     partitions: list[int]
     shards: list[int]
-    rank: int = 0  # among the members
-    members: int = 0
 
-    def inputs(self, inputs: Inputs) -> list[int]:
-        if not inputs.several:
-            return self.partitions
-        return [n for n in inputs.live if self.members and n % self.members == self.rank]
 
+Assignment: TypeAlias = Mapping[str, Share]
+"""Each member's share, by its URL."""
 
 Merged: TypeAlias = Callable[[], Mapping[tuple[str, int], int]]
 """Gives the offset in each of a worker's topics and partitions that every shard has reached."""
@@ -154,11 +148,12 @@ Merged: TypeAlias = Callable[[], Mapping[tuple[str, int], int]]
 class Membership(Protocol):
     """A worker's part in its job's group. Two members may hold the same work for a while."""
 
-    async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
-        """Stay in the group, and commit the `merged` offsets for lag tools."""
+    @property
+    def url(self) -> str:
+        """This worker's, as an assignment spells it."""
 
-    def owner(self, shard: int) -> str | None:
-        """The URL of a shard's owner, as of the last assignment."""
+    async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
+        """Stay in the group until cancelled, and commit the `merged` offsets for lag tools."""
 
 
 Delivery: TypeAlias = Callable[[], Awaitable[None]]

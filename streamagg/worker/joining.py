@@ -90,7 +90,8 @@ class Joining:
 
     async def _revise(self, logged: Definition) -> Definition:
         settings, id = self._settings, self._context.environment.new_id()
-        extent = Extent(*[await self._offsets(logged, at) for at in (EARLIEST, LATEST)])
+        times = [at for at in (EARLIEST, LATEST, settings.table_start) if at is not None]
+        extent = Extent(*[await self._offsets(logged, at) for at in times])
         return revise(logged, self._topic, settings.shards, settings.drop_tables, id, extent)
 
     async def _drop_results(self, logged: Definition) -> Definition:
@@ -103,12 +104,19 @@ class Joining:
         return after_dropping(logged)
 
     def _warn_of_tables(self, job: Job) -> None:
-        for name, table in job.definition.tables.items():
+        for name in job.lacked.values():
+            logger.warning(
+                "this worker lacks the job's table %r, which is paused until every worker has it "
+                "again. To delete it, give --drop-table %s",
+                *(name, name),
+            )
+        for name in self._topic.tables:
+            table = job.definition.tables[name]
             for warning in job.table(name).warnings():
                 logger.warning("in table %r, %s", name, warning)
             if any(table.starts.values()):
                 logger.warning(
-                    "table %r starts at %s, since earlier records were gone when it was added",
+                    "table %r starts at %s, which is not where the job did",
                     name,
                     job.inputs.roster.position(job.starts(job.id_of(name))),
                 )

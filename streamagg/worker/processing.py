@@ -15,7 +15,6 @@ from streamagg.engine.step import Outcome
 from streamagg.errors import UnavailableError
 from streamagg.formats.format import MissingSchemaError
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job
 from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of
 from streamagg.runtime.tasks import Tasks
 from streamagg.worker.context import Context
@@ -26,8 +25,9 @@ from streamagg.worker.fetching import LONG_POLL, Fetcher
 from streamagg.worker.input_guard import InputGuard
 from streamagg.worker.input_log import InputLog
 from streamagg.worker.input_warnings import InputWarnings
-from streamagg.worker.interfaces import Assignment, Fetched, OutOfRangeError, Response
+from streamagg.worker.interfaces import Executor, Fetched, OutOfRangeError, Response
 from streamagg.worker.messages import Messages
+from streamagg.worker.placement import Placement
 
 logger = logging.getLogger("streamagg")
 
@@ -37,6 +37,7 @@ _REST, _REST_FOR_COST = 0.005, 3
 _PAUSE, _PAUSE_FOR_COST = 1.0, 30
 _LONGEST_PAUSE = 5.0
 _BETWEEN_HEARTBEATS = 0.4
+_POLL_WITH_STANDBYS = 0.2  # since another's partitions are taken over only between two polls
 _LONG_BEHIND = 10  # seconds
 _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0  # seconds before code that says "try again" is tried
 
@@ -44,11 +45,11 @@ _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0  # seconds before code that says "try agai
 class Processing:
     """The processor is touched only by `run`, so what others tell it waits for the next turn."""
 
-    def __init__(self, context: Context, job: Job, discovery: Discovery) -> None:
-        self._discovery = discovery
-        self._context, self._job, self._environment = context, job, context.environment
+    def __init__(self, context: Context, discovery: Discovery, executors: list[Executor]) -> None:
+        self._discovery, self._executors = discovery, executors
+        self._context, self._environment = context, context.environment
+        job = self.job = context.control.job
         self._processor, self._heartbeats = Processor(job, apart=True), Heartbeats(job)
-        self._executors = context.executors("processor", job)
         self._in_turn = threading.Lock()  # for what the partitions' threads share
         compacted, upserts = context.settings.allow_compacted, job.format.deletes_by_key
         self._guard = InputGuard(
@@ -59,7 +60,7 @@ class Processing:
         )
         self._deletes = DeleteGuard(context, job, self._processor) if upserts else None
         self._letters, self._warnings = DeadLetters(context), InputWarnings(job)
-        self._assignment = Assignment([], [])
+        self._placement: Placement | None = None
         self._behind: set[int] = set()  # partitions
         self._turns = itertools.count()
         self._flushed_at = self._flush_cost = self._heartbeat_at = 0.0
@@ -73,16 +74,24 @@ class Processing:
     def repairs(self) -> int:
         return self._processor.repairs
 
-    def assign(self, assignment: Assignment) -> None:
-        self._assignment = assignment
+    def assign(self, placement: Placement) -> None:
+        self._placement = placement
+
+    def successor(self) -> "Processing":
+        """For the job as it is now. The reports tell it all that this one knew."""
+        new = Processing(self._context, self._discovery, self._executors)
+        new._placement, new.records = self._placement, self.records
+        new._processor.repairs = self.repairs
+        return new
 
     def merged(self) -> dict[tuple[str, int], int]:
-        return {self._job.inputs.origin(number)[:2]: at for number, at in self._merged.items()}
+        return {self.job.inputs.origin(number)[:2]: at for number, at in self._merged.items()}
 
     async def run(self) -> None:
         async with self._environment.connect() as polling:
-            log = InputLog(polling, lambda: self._job.inputs)
-            fetcher = Fetcher(log, self._job.topic.name, len(self._executors))
+            log = InputLog(polling, lambda: self.job.inputs)
+            poll = _POLL_WITH_STANDBYS if self._context.settings.standbys else LONG_POLL
+            fetcher = Fetcher(log, self.job.topic.name, len(self._executors), poll)
             try:
                 while True:
                     try:
@@ -97,12 +106,13 @@ class Processing:
                 fetcher.cancel()
 
     async def _take_news(self) -> None:
-        if max(self._assignment.partitions, default=-1) >= len(self._job.inputs.numbers):
+        placement = self._placement if self.job.folded else None
+        owned = placement.inputs(self.job.inputs) if placement else []
+        if max(owned, default=-1) >= len(self.job.inputs.numbers):
             await self._discovery.log_changes()
         for report in self._context.control.reports.values():
             self._processor.hear(report)
-        inputs, absent = self._job.inputs, self._discovery.absent
-        owned = self._assignment.inputs(inputs)
+        inputs, absent = self.job.inputs, self._discovery.absent
         self._processor.assign(n for n in owned if inputs.origin(n).topic not in absent)
         self._merged = self._processor.merged()
         self._behind &= self._merged.keys()
@@ -160,7 +170,7 @@ class Processing:
         elif self._behind_since:
             took, self._behind_since = monotonic() - self._behind_since, None
             if took > _LONG_BEHIND:
-                logger.info("caught up with %r after %.0f s", self._job.topic.name, took)
+                logger.info("caught up with %r after %.0f s", self.job.topic.name, took)
 
     async def _fold_all(self, fetched: list[Fetched]) -> None:
         """Partitions share no state. Only a backlog is worth the cost of more threads."""
@@ -183,7 +193,7 @@ class Processing:
                     self._feed(each.partition, slice)
                 except MissingSchemaError:
                     with self._in_turn:
-                        self._job.format.resolve(slice.records)
+                        self.job.format.resolve(slice.records)
                     self._feed(each.partition, slice)
 
     def _feed(self, partition: int, slice: Slice) -> None:
@@ -249,6 +259,6 @@ class Processing:
     async def _send(self, send: Send) -> None:
         """A chunk that is logged twice does no harm, so each is sent until it is acknowledged."""
         append = partial(self._context.log.append, self._context.names.partials, send.shard)
-        for chunk in self._context.split([send.payload], self._job.id):
+        for chunk in self._context.split([send.payload], self.job.id):
             offset = await retry_forever(partial(append, Messages.of(chunk)))
         self._processor.sent(send, offset)

@@ -1,9 +1,7 @@
-"""Running one shard's combiner: restore, follow the partials, report, checkpoint and emit."""
+"""Running one copy of a shard: restore it, follow its partials, and do what its role asks."""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import Callable
 from functools import partial
 
 from streamagg.engine.combiner import Combiner
@@ -11,36 +9,49 @@ from streamagg.engine.reading import Reading, Wanted, is_urgent
 from streamagg.errors import UnavailableError
 from streamagg.job.definition import Job
 from streamagg.job.position import LATEST, Position
+from streamagg.runtime.news import News
 from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of, warn_seldom
+from streamagg.runtime.steps import Steps, Work
 from streamagg.runtime.tasks import Tasks
 from streamagg.worker.checkpointing import Checkpoints
 from streamagg.worker.context import Context
 from streamagg.worker.emitting import Emitter
 from streamagg.worker.fetching import LONG_POLL, fetch, offset_of
 from streamagg.worker.interfaces import Agent, Executor, Fetched, OutOfRangeError
+from streamagg.worker.placement import Role
 from streamagg.worker.stats import Checkpointed
 
 logger = logging.getLogger("streamagg")
 
 _BETWEEN_REPORTS = 0.1  # seconds, at least
 _REPORT_AGAIN = 5.0  # in case a stalled worker's old report has replaced ours
+_BETWEEN_COMPARISONS = 1.0
 _AFTER_FAILED_CHECKPOINT = 30
+
+
+class _LostTrackError(Exception):
+    """This copy cannot come to equal the others by following the partials."""
 
 
 class Shard:
     """`executor` is the only thread that touches its combiner."""
 
-    def __init__(
-        self, context: Context, job: Job, number: int, agent: Agent, executor: Executor
-    ) -> None:
-        self._context, self._job, self._number = context, job, number
+    def __init__(self, context: Context, number: int, agent: Agent, executor: Executor) -> None:
+        self._context, self._number = context, number
         self._agent, self.executor = agent, executor
-        self._checkpoints = Checkpoints(context, job, number, executor)
+        self._job, self.role = context.control.job, Role()
+        self._checkpoints = Checkpoints(context, self._job, number, executor)
         self.live: Combiner | None = None  # once it is as far as any earlier owner can have been
+        self._adopted = self._job  # whose tables the live combiner has
         self._positions: dict[str, Position] = {}
-        self._progress = asyncio.Condition()
+        self._progress, self._orders = News(), News()  # of merging; of the job and the role
         self._delivering, self._delivered = asyncio.Lock(), 0  # a checkpoint takes the lock too
         self._stored_at, self._checkpoint_wanted = 0.0, False
+
+    def assign(self, job: Job, role: Role) -> None:
+        if (job, role) != (self._job, self.role):
+            self._job, self.role = job, role
+            self._orders.tell()
 
     @property
     def checkpointed(self) -> Checkpointed | None:
@@ -53,11 +64,17 @@ class Shard:
             combiner, end = await retry_forever(self._checkpoints.restore)
             self._stored_at, self._delivered = monotonic(), combiner.consumed
             self._checkpoint_wanted = combiner.upgrading
-            async with Tasks() as tasks:
-                serving = tasks.start(self._serve(combiner, end))
-                await self._follow(combiner)
-                serving.cancel()
-                self.live = None
+            try:
+                async with Tasks() as tasks:
+                    tasks.start(self._serve(combiner, end))
+                    tasks.start(self._follow(combiner))
+            except* _LostTrackError:
+                self._set_live(None)
+
+    def _set_live(self, combiner: Combiner | None) -> None:
+        self.live = combiner
+        self._progress.tell()
+        self._context.control.news.tell()
 
     # Merging
 
@@ -69,7 +86,7 @@ class Shard:
                 try:
                     fetched = await fetch(polling, topic, self._number, self._delivered, LONG_POLL)
                 except OutOfRangeError:
-                    return
+                    raise _LostTrackError from None
                 except UnavailableError as error:
                     await back_off(error)
                     continue
@@ -84,10 +101,9 @@ class Shard:
     async def _receive(self, combiner: Combiner, fetched: Fetched) -> None:
         """What the agent does with a delivery."""
         positions = await self.executor(self._merge, combiner, fetched)
-        async with self._progress:
-            if combiner is self.live:
-                self._positions = positions
-            self._progress.notify_all()
+        if combiner is self.live:
+            self._positions = positions
+        self._progress.tell()
 
     def _merge(self, combiner: Combiner, fetched: Fetched) -> dict[str, Position]:
         topic = self._context.names.partials
@@ -102,55 +118,89 @@ class Shard:
                 warn_seldom(f"{name} has stopped", cause)
         return positions
 
-    async def _until(self, condition: Callable[[], bool], timeout: float | None = None) -> None:
-        if not condition():
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(timeout), self._progress:
-                    await self._progress.wait_for(condition)
-
     async def _until_merged(self, combiner: Combiner) -> None:
         """The agent takes several deliveries at once, so each shard gives it one at a time."""
-        await self._until(lambda: combiner.consumed >= self._delivered)
+        await self._progress.until(lambda: combiner.consumed >= self._delivered)
 
     async def _catch_up(self, combiner: Combiner) -> None:
         """Wait until this copy has all that any other owner can have by now."""
         end = await offset_of(self._context.log, self._context.names.partials, self._number, LATEST)
-        await self._until(lambda: combiner.consumed >= end)
+        await self._progress.until(lambda: combiner.consumed >= end)
 
     # Serving
 
     async def _serve(self, combiner: Combiner, end: int) -> None:
-        await self._until(lambda: combiner.consumed >= end)
-        async with self._progress:
-            self.live, self._positions = combiner, await self.executor(combiner.positions)
-            self._progress.notify_all()
+        await self._progress.until(lambda: combiner.consumed >= end)
+        await self._adopt(combiner)
+        await self._compare(combiner)
+        self._positions = await self.executor(combiner.positions)
+        self._set_live(combiner)
         logger.info("shard %d is live", self._number)
+        during = self._orders.during
         async with Tasks() as tasks:
-            tasks.start(self._keep_reporting(combiner))
+            tasks.start(self._keep_adopting(combiner))
+            tasks.start(during(lambda: self.role.reports, partial(self._keep_reporting, combiner)))
+            tasks.start(during(lambda: not self.role.owns, partial(self._stand_by, combiner)))
+            tasks.start(during(lambda: self.role.owns, partial(self._own, combiner)))
+
+    async def _adopt(self, combiner: Combiner) -> None:
+        """Give the combiner the job's tables, as they are now."""
+        async with self._delivering:
+            await self._until_merged(combiner)
+            await self._checkpoints.adopt(combiner)
+            self._positions, self._adopted = await self.executor(combiner.positions), combiner.job
+        self._progress.tell()
+        self._orders.tell()
+
+    async def _keep_adopting(self, combiner: Combiner) -> None:
+        while True:
+            await self._orders.until(lambda: self._adopted is not self._context.control.job)
+            await self._adopt(combiner)
+
+    async def _stand_by(self, combiner: Combiner) -> None:
+        last = None
+        while True:
+            await asyncio.sleep(_BETWEEN_COMPARISONS)
+            if (report := self._context.control.reports.get(self._number)) and report is not last:
+                await self._compare(combiner)
+                await self.executor(combiner.stand_by, last := report)
+
+    async def _compare(self, combiner: Combiner) -> None:
+        """Copies differ only after a checkpoint was lost, and repair then follows the owner's."""
+        if (report := self._context.control.reports.get(self._number)) and not self.role.owns:
+            await self._progress.until(lambda: combiner.consumed >= report.consumed)
+            if await self.executor(combiner.has_missed, report):
+                self._set_live(None)
+                await asyncio.sleep(_BETWEEN_COMPARISONS)
+                raise _LostTrackError
+
+    async def _own(self, combiner: Combiner) -> None:
+        every, emitters = self._context.settings.emit_every, dict[str, asyncio.Task[None]]()
+        async with Tasks() as tasks:
             tasks.start(self._keep_checkpointing(combiner))
-            if (every := self._context.settings.emit_every) is not None:
-                for merged in map(combiner.merged, self._positions):
-                    shards = self._job.shards_of(merged.table)
-                    emitter = Emitter(
-                        self._context,
-                        merged,
-                        shards.index(self._number),
-                        len(shards),
-                        self.executor,
+            while every is not None:
+                parts = combiner.tables
+                for id in [id for id in emitters if id not in parts]:
+                    emitters.pop(id).cancel()
+                for id in (id for id in parts if id not in emitters):
+                    shards = combiner.job.shards_of(parts[id].table)
+                    place = shards.index(self._number), len(shards)
+                    emitter = Emitter(self._context, id, parts[id], *place, self.executor)
+                    emitters[id] = tasks.start(
+                        emitter.run(every, partial(self._catch_up, combiner))
                     )
-                    tasks.start(emitter.run(every, partial(self._catch_up, combiner)))
+                await self._orders.next()
 
     async def _keep_reporting(self, combiner: Combiner) -> None:
         while True:
-            report = await self.executor(combiner.report)
+            report = await self.executor(combiner.report_to_standbys)
             await retry_forever(partial(self._context.announce, report, self._job.id))
             await asyncio.sleep(_BETWEEN_REPORTS)
-            await self._until(lambda: combiner.consumed > report.consumed, _REPORT_AGAIN)  # noqa: B023
+            await self._progress.until(lambda: combiner.consumed > report.consumed, _REPORT_AGAIN)  # noqa: B023
 
     async def request_checkpoint(self) -> None:
-        async with self._progress:
-            self._checkpoint_wanted = True
-            self._progress.notify_all()
+        self._checkpoint_wanted = True
+        self._progress.tell()
 
     def _checkpoint_due(self, combiner: Combiner) -> bool:
         """It is, once the partials since the last have its size, or thrice that under a backlog."""
@@ -160,7 +210,8 @@ class Shard:
 
     async def _keep_checkpointing(self, combiner: Combiner) -> None:
         while True:
-            await self._until(partial(self._checkpoint_due, combiner))
+            await self._progress.until(partial(self._checkpoint_due, combiner))
+            previous = combiner.checkpointed
             try:
                 async with self._delivering:
                     await self._until_merged(combiner)
@@ -174,17 +225,27 @@ class Shard:
                 await asyncio.sleep(_AFTER_FAILED_CHECKPOINT)
             else:
                 self._stored_at, self._checkpoint_wanted = monotonic(), False
-                await self._checkpoints.trim(consumed, first_offset)
+                read = previous if self._context.settings.standbys else None
+                await self._checkpoints.trim(consumed, first_offset, read)
 
     async def read(self, name: str, wanted: Wanted, at_least: Position, wait: float) -> Reading:
         """Wait up to so many seconds for a position. A reading short of it has no rows."""
 
-        def reached() -> bool:
-            return self.live is not None and self._positions[name].covers(at_least)
+        job = self._context.control.job
+        id, urgent = job.id_of(name), is_urgent(job.table(name), wanted)
 
-        await self._until(reached, wait)
+        def reached() -> bool:
+            position = self._positions.get(name) if id in self._adopted.tables else None
+            return self.live is not None and position is not None and position.covers(at_least)
+
+        def reading(combiner: Combiner, work: Work) -> Steps[Reading]:
+            if id not in combiner.job.tables:
+                raise UnavailableError(f"shard {self._number} is restoring")
+            return (yield from combiner.reading(name, wanted, at_least, work))
+
+        await self._progress.until(reached, wait)
         if self.live is None:
             raise UnavailableError(f"shard {self._number} is restoring")
-        read = partial(self.live.reading, name, wanted, at_least)
-        urgent = is_urgent(self._job.table(name), wanted)
-        return await self._context.queries.run(read, self.executor.run_read, urgent=urgent)
+        return await self._context.queries.run(
+            partial(reading, self.live), self.executor.run_read, urgent=urgent
+        )

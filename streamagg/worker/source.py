@@ -26,8 +26,8 @@ class Source(Protocol):
 
     async def job(self) -> Job: ...
 
-    def owner(self, shard: int) -> str | None:
-        """The URL of the shard's owner, or None to read it here."""
+    def readers(self, shard: int, table: str) -> list[str | None]:
+        """The URLs at which to try a shard of the table with this id. None is to read it here."""
 
     async def read(
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float

@@ -1,7 +1,7 @@
 """A worker: a processor and some shards of one job."""
 
 import asyncio
-import logging
+from collections.abc import Mapping
 from functools import partial
 
 from streamagg.engine.reading import Reading, Wanted
@@ -14,17 +14,15 @@ from streamagg.job.topic import Topic
 from streamagg.runtime.retry import retry_forever
 from streamagg.runtime.tasks import Tasks
 from streamagg.worker.context import Context
-from streamagg.worker.control import LEASE, RebuiltError
+from streamagg.worker.control import LEASE
 from streamagg.worker.discovery import Discovery
+from streamagg.worker.duties import Duties
 from streamagg.worker.input_log import InputLog
-from streamagg.worker.interfaces import Agent, Assignment, Environment, Log, Membership
+from streamagg.worker.interfaces import Environment, Log
 from streamagg.worker.joining import Joining
-from streamagg.worker.processing import Processing
 from streamagg.worker.rejected_topic import RejectedTopic
 from streamagg.worker.shard import Shard
 from streamagg.worker.stats import Stats
-
-logger = logging.getLogger("streamagg")
 
 
 class Worker:
@@ -38,41 +36,37 @@ class Worker:
         self.queries = self._context.queries
         self._discovery = Discovery(self._context, topic.subscription)
         self._rejected = RejectedTopic(self._context, topic.name)
-        self.joined: Job | None = None
-        self.shards: dict[int, Shard] = {}
-        self._trouble = "the worker is starting"
-        self._processing: Processing | None = None
-        self._group: Membership | None = None
-        self._assignments: asyncio.Queue[Assignment] = asyncio.Queue()
+        self._has_joined, self._trouble = False, "the worker is starting"
+        self._duties: Duties | None = None
+
+    @property
+    def joined(self) -> Job | None:
+        return self._context.control.job if self._has_joined else None
+
+    @property
+    def shards(self) -> Mapping[int, Shard]:
+        return self._duties.shards if self._duties else {}
 
     async def run(self, url: str) -> None:
         """Work until cancelled, or until something fails that waiting will not mend."""
-        while True:
-            try:
-                await self._work(url)
-            except* RebuiltError:
-                logger.info("joining the job anew, as some of its tables are being built again")
-            self._context.control.follow(None)
-            self._processing = self._group = None
-            self.shards, self._assignments = {}, asyncio.Queue()
-
-    async def _work(self, url: str) -> None:
-        context = self._context
-        job = self.joined = await retry_forever(self._join)
-        processing = self._processing = Processing(context, job, self._discovery)
+        context, job = self._context, await retry_forever(self._join)
+        self._has_joined = True
         async with (
             context.environment.enter_group(context.names, url) as (group, agent),
             Tasks() as tasks,
         ):
-            self._group = group
+            self._duties = Duties(context, self._discovery, group, agent)
             tasks.start(agent.watch())
-            tasks.start(processing.run())
             tasks.start(self._follow_control())
             if job.inputs.several:
                 tasks.start(self._discovery.run())
             tasks.start(self._keep_confirming())
-            tasks.start(self._take_assignments(job, processing, agent))
-            tasks.start(group.run(self._assignments.put_nowait, processing.merged))
+            tasks.start(self._duties.run())
+
+    async def hand_over(self) -> None:
+        """Once it returns, `run` can be cancelled with no gap in the other workers' answers."""
+        if self._duties:
+            await self._duties.hand_over()
 
     async def _join(self) -> Job:
         try:
@@ -92,32 +86,13 @@ class Worker:
             await asyncio.sleep(LEASE / 2)
             await retry_forever(partial(self._context.control.confirm, LEASE / 4))
 
-    async def _take_assignments(self, job: Job, processing: Processing, agent: Agent) -> None:
-        executors = self._context.executors("combiner", job)
-        running: dict[int, asyncio.Task[None]] = {}
-        async with Tasks() as tasks:
-            while True:
-                assignment = await self._assignments.get()
-                shards = [shard for shard in assignment.shards if shard < job.shards]
-                partitions = [*map(job.inputs.roster.label, assignment.inputs(job.inputs))]
-                logger.info("assigned partitions %s and shards %s", partitions, shards)
-                processing.assign(assignment)
-                for number in running.keys() - shards:
-                    running.pop(number).cancel()
-                    del self.shards[number]
-                for number in shards - running.keys():
-                    taken = [shard.executor for shard in self.shards.values()]
-                    executor = min(executors, key=taken.count)
-                    self.shards[number] = Shard(self._context, job, number, agent, executor)
-                    running[number] = tasks.start(self.shards[number].run())
-
     async def job(self) -> Job:
         if self.joined is None:
             raise UnavailableError(self._trouble)
         return self.joined
 
-    def owner(self, shard: int) -> str | None:
-        return None if shard in self.shards or not self._group else self._group.owner(shard)
+    def readers(self, shard: int, table: str) -> list[str | None]:
+        return self._duties.placement.readers(shard, table) if self._duties else [None]
 
     async def read(
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
@@ -142,7 +117,8 @@ class Worker:
         return await self._rejected.page(name, before, limit)
 
     def stats(self) -> Stats:
-        if self._processing is None:
+        if self._duties is None:
             return Stats(0, 0, {})
-        live = {n: stored for n, shard in self.shards.items() if (stored := shard.checkpointed)}
-        return Stats(self._processing.records, self._processing.repairs, {**live})
+        reported = ((n, shard) for n, shard in self.shards.items() if shard.role.reports)
+        live = {n: stored for n, shard in reported if (stored := shard.checkpointed)}
+        return Stats(self._duties.processing.records, self._duties.processing.repairs, {**live})

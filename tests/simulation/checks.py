@@ -125,6 +125,8 @@ class Checks:
 
     def on_append(self, writer, topic, partition, records, headers):
         if topic in (self.names.control, self.names.partials, self.names.checkpoints):
+            if records[0].value is None:  # a worker has left
+                return
             chunk = chunks.parse(records[0].value)
             assert len(chunk.data) <= (writer.settings.chunk_bytes or chunks.CHUNK_BYTES)
             self.jobs.add(chunk.job)

@@ -16,7 +16,7 @@ from streamagg.kafka.client.connection import REQUEST_SECONDS
 from streamagg.kafka.client.pool import Pool
 from streamagg.kafka.security.refusals import ExplainedError
 from streamagg.runtime.retry import retry_forever, warn_of
-from streamagg.worker.interfaces import Assignment, Merged
+from streamagg.worker.interfaces import Assignment, Merged, Share
 
 _COMMIT_SECONDS = 1
 
@@ -38,12 +38,9 @@ class Group:
     def __init__(self, broker: Broker, names: Names, assignor: Any) -> None:
         self._broker, self._names, self._assignor = broker, names, assignor
 
-    def owner(self, shard: int) -> str | None:
-        """The URL of a shard's owner, as of the last assignment."""
-        for url, topics in self._assignor.external_topics_metadata().items():
-            if shard in topics.get(self._names.partials, ()):
-                return str(url).rstrip("/")
-        return None
+    @property
+    def url(self) -> str:
+        return str(self._assignor._url).rstrip("/")
 
     async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
         await retry_forever(lambda: self._stay(assigned, merged))
@@ -90,10 +87,15 @@ class Group:
 
     def _pause(self, consumer: Any, assigned: Iterable[Any]) -> Assignment:
         consumer.pause(*assigned)
-        partitions = sorted(tp.partition for tp in assigned if tp.topic == self._names.input)
-        shards = sorted(tp.partition for tp in assigned if tp.topic == self._names.partials)
-        members = sorted(self._assignor.external_topics_metadata())
-        return Assignment(partitions, shards, members.index(str(self._assignor._url)), len(members))
+        own: dict[str, list[int]] = {}
+        for each in assigned:
+            own.setdefault(each.topic, []).append(each.partition)
+        members = self._assignor.external_topics_metadata() | {str(self._assignor._url): own}
+        names = self._names.input, self._names.partials
+        return {
+            url.rstrip("/"): Share(*(sorted(topics.get(name, ())) for name in names))
+            for url, topics in members.items()
+        }
 
     def _explain(self, error: KafkaError) -> StreamaggError:
         failure = f"cannot join group {self._names.group!r}"

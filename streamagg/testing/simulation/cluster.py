@@ -17,7 +17,7 @@ from streamagg.job.topic import Topic
 from streamagg.tables.query.query import Query
 from streamagg.testing.simulation.brokers import Brokers
 from streamagg.testing.simulation.process import Process
-from streamagg.worker.interfaces import Assignment
+from streamagg.worker.interfaces import Share
 
 _PATIENCE = 15  # seconds for which a cluster with no faults may make no progress
 _LONGEST_STALL = 4.0
@@ -76,7 +76,7 @@ class Cluster:
 
     def rebalance(self) -> None:
         """Expelled workers lose their work, and do not know it."""
-        members = [each for each in self.processes if each.alive and each not in self._expelled]
+        members = self.members()
         if not members:
             self._shard_owners = []
             return
@@ -84,12 +84,19 @@ class Cluster:
             members, 0 if self.names.several else len(self.brokers.input)
         )
         self._shard_owners = self.owners(members, self.job.shards)
-        urls = [owner.url for owner in self._shard_owners]
-        for rank, member in enumerate(members):
-            partitions = [p for p, owner in enumerate(partition_owners) if owner is member]
-            shards = [s for s, owner in enumerate(self._shard_owners) if owner is member]
-            assignment = Assignment(partitions, shards, rank, len(members))
-            member.loop.call_soon(member.membership.assign, assignment, urls)
+        assignment = {
+            member.url: Share(
+                [p for p, owner in enumerate(partition_owners) if owner is member],
+                [s for s, owner in enumerate(self._shard_owners) if owner is member],
+            )
+            for member in members
+        }
+        for member in members:
+            member.loop.call_soon(member.membership.assign, assignment)
+
+    def members(self) -> list[Process]:
+        running = (each for each in self.processes if each.alive and not each.membership.has_left)
+        return [each for each in running if each not in self._expelled]
 
     def owners(self, members: list[Process], count: int) -> list[Process]:
         return [self.random.choice(members) for _ in range(count)]

@@ -37,6 +37,8 @@ class Host(Protocol):
 
     def before_write(self, process: "Process") -> None: ...
 
+    def rebalance_soon(self) -> None: ...
+
     def on_warning(self, subject: str, message: str) -> None: ...
 
     def on_exit(self, process: "Process", error: BaseException) -> None: ...
@@ -87,21 +89,26 @@ async def _merged(delivery: Delivery) -> None:
 
 
 class _Membership:
-    def __init__(self) -> None:
-        self._assignment, self._owners = Assignment([], []), list[str]()
+    def __init__(self, url: str, on_leave: Callable[[], None]) -> None:
+        self.url, self._on_leave = url, on_leave
+        self.has_left = False
+        self._assignment: Assignment = {}
         self._assigned: Callable[[Assignment], None] = lambda _: None
 
-    def assign(self, assignment: Assignment, owners: list[str]) -> None:
-        self._assignment, self._owners = assignment, owners
-        self._assigned(assignment)
+    def assign(self, assignment: Assignment) -> None:
+        if not self.has_left:
+            self._assignment = assignment
+            self._assigned(assignment)
 
     async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
         self._assigned = assigned
-        assigned(self._assignment)
-        await asyncio.Event().wait()
-
-    def owner(self, shard: int) -> str | None:
-        return self._owners[shard] if self._owners else None
+        if self._assignment:
+            assigned(self._assignment)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self.has_left = True
+            self._on_leave()
 
 
 class Process:
@@ -109,7 +116,7 @@ class Process:
 
     def __init__(self, host: Host, url: str, topic: Topic, settings: Settings) -> None:
         self._host, self._brokers, self.url = host, host.brokers, url
-        self.loop, self.membership = Loop(self._brokers.scheduler), _Membership()
+        self.loop, self.membership = Loop(self._brokers.scheduler), _Membership(url, self._on_leave)
         self.alive = True
         self._log = SimulatedLog(self._brokers, self, self._before_write)
         self._context = contextvars.copy_context()
@@ -136,6 +143,10 @@ class Process:
     def _exit(self, error: BaseException) -> None:
         if self.alive:
             self._host.on_exit(self, error)
+
+    def _on_leave(self) -> None:
+        if self.alive:
+            self._host.rebalance_soon()
 
     def kill(self) -> None:
         """Its tasks are cancelled only to free them: nothing that they do is sent any more."""

@@ -19,6 +19,7 @@ from streamagg.runtime.retry import retry_for
 from streamagg.runtime.steps import Steps, Work
 from streamagg.tables.query.query import Query
 from streamagg.tables.table import Table
+from streamagg.web.seen import Seen
 from streamagg.web.server.source import end_of
 from streamagg.worker.gathering import Gatherer
 from streamagg.worker.interfaces import Peers, ShardRequest
@@ -38,6 +39,7 @@ class Catalogue:
         self.sources = sources
         self._gatherers = {source.name: Gatherer(source, peers) for source in sources}
         self._homes = {table: source for source in sources for table in source.topic.tables}
+        self._is_ready = False
 
     def _home(self, name: str) -> Source:
         if name not in self._homes:
@@ -94,7 +96,21 @@ class Catalogue:
             return await queries.finish(partial(writing, answer), size)
 
     async def _job(self, name: str, deadline: float) -> Job:
-        return await retry_for(deadline - time.monotonic(), self._home(name).job)
+        return await self._job_of(self._home(name), deadline)
+
+    @staticmethod
+    async def _job_of(source: Source, deadline: float) -> Job:
+        return await retry_for(deadline - time.monotonic(), source.job)
+
+    async def seen(self, name: str) -> Seen:
+        source = self._home(name)
+        return {(await source.job()).id.hex(): self._gatherers[source.name].seen}
+
+    async def catch_up(self, name: str, query: Query, seen: Seen, deadline: float) -> None:
+        if seen and (places := seen.get((job := await self._job(name, deadline)).id.hex())):
+            shards = places.keys() & shards_to_read(job, job.table(name), query)
+            gatherer = self._gatherers[self._home(name).name]
+            await gatherer.catch_up(name, {shard: places[shard] for shard in shards}, deadline)
 
     async def end(self, name: str, deadline: float) -> Position:
         await self._job(name, deadline)
@@ -122,12 +138,28 @@ class Catalogue:
     async def summaries(self, deadline: float) -> list[Summary]:
         summaries = []
         for source in self.sources:
-            names = list(source.topic.tables)
-            counts = [await self.read(name, "counts", Position(), deadline) for name in names]
+            names = [table.name for table in (await self._job_of(source, deadline)).tables.values()]
+            counts = {name: await self._counts(name, deadline) for name in names}
             job, end = await source.job(), await end_of(source)
-            for name, readings in zip(names, counts, strict=True):
-                summaries.append(summarise(job, job.table(name), readings, end))
+            for table in job.tables.values():
+                if readings := counts.get(table.name):
+                    summaries.append(summarise(job, table, readings, end))
         return summaries
+
+    async def _counts(self, name: str, deadline: float) -> dict[int, Reading]:
+        """No worker need have a paused table's shards, and none has a dropped one's."""
+        while True:
+            try:
+                return await self.read(name, "counts", Position(), time.monotonic())
+            except UnknownTableError:
+                return {}
+            except UnavailableError:
+                job = await self._home(name).job()
+                if any(job.tables[id].name == name for id in job.paused & job.tables.keys()):
+                    return {0: Reading(Position(), 0, 0, 0, [], 0, Position(), Position())}
+                if time.monotonic() >= deadline:
+                    raise
+            await asyncio.sleep(0.05)
 
     async def rejected(
         self, name: str, before: int | None, limit: int, deadline: float
@@ -145,12 +177,15 @@ class Catalogue:
         return Snapshots(job.topic.name, job.definition, readings)
 
     async def check_ready(self) -> None:
-        try:
-            async with asyncio.timeout(2):
-                for name in self._homes:
-                    await self.read(name, "counts", Position(), time.monotonic())
-        except TimeoutError:
-            raise UnavailableError("a shard does not answer") from None
+        """It passes for good once every shard has answered, as queries wait for one that moves."""
+        if not self._is_ready:
+            try:
+                async with asyncio.timeout(2):
+                    for name in self._homes:
+                        await self._counts(name, time.monotonic())
+            except TimeoutError:
+                raise UnavailableError("a shard does not answer") from None
+            self._is_ready = True
 
     async def answer_worker(self, asked: ShardRequest) -> Reading:
         if asked.job not in self._gatherers:

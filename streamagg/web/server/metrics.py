@@ -66,7 +66,7 @@ class _Metrics(Collector):
                 self.unstored.add_metric([topic, str(shard)], stored.bytes_since)
             with contextlib.suppress(UnavailableError):  # it has just moved
                 job = await source.job()
-                for name, table in source.topic.tables.items():
+                for name, table in ((each.name, each) for each in job.tables.values()):
                     if shard in job.shards_of(table):
                         reading = await source.read(shard, name, "counts", Position(), 0)
                         self._add_part([topic, name], shard, reading, end)

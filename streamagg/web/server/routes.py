@@ -17,7 +17,7 @@ from streamagg.job.position import Position
 from streamagg.runtime.steps import Steps, Work
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import Query
-from streamagg.web import bodies, events, exports, wire
+from streamagg.web import bodies, events, exports, seen, wire
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.feeds import Feeds
 from streamagg.web.server.parameters import Wait, parameters, rejected_query
@@ -76,10 +76,10 @@ class Routes:
 
     @contextlib.asynccontextmanager
     async def page(
-        self, name: str, given: MultiMapping[str], writing: exports.Writing
+        self, name: str, given: MultiMapping[str], writing: exports.Writing, shown: str = ""
     ) -> AsyncIterator[bytes]:
         with self._queries.place():
-            body, _ = await self._page(await self._asked(name, given), writing)
+            body, _ = await self._page(await self._asked(name, given, shown), writing)
             yield body
 
     async def summaries(self, given: MultiMapping[str]) -> list[Summary]:
@@ -97,13 +97,14 @@ class Routes:
             await self._catalogue.read(name, "counts", at_least, deadline)
             yield self._feeds.changes(name, query, limited="limit" in given)
 
-    async def _asked(self, name: str, given: MultiMapping[str]) -> _Asked:
+    async def _asked(self, name: str, given: MultiMapping[str], shown: str = "") -> _Asked:
         query, wait = parameters(given)
         at_least, deadline = Position(wait.at_least), wait.deadline()
         Plan(self._catalogue.table(name), query)
         at_least = await self._catalogue.awaited(name, at_least, deadline)
         if wait.fresh:
             at_least |= await self._catalogue.end(name, deadline)
+        await self._catalogue.catch_up(name, query, seen.decode(shown), deadline)
         return _Asked(name, query, at_least, wait, deadline)
 
     async def _page(self, asked: _Asked, writing: exports.Writing) -> tuple[bytes, _Asked | None]:
@@ -120,8 +121,10 @@ class Routes:
     async def _table(self, request: web.Request) -> web.StreamResponse:
         name, packed = request.match_info["name"], request.headers.get("Accept") == bodies.COLUMNS
         writing = bodies.packing if packed else bodies.encoding
-        async with self.page(name, request.query, writing) as body:
+        shown = request.headers.get(seen.HEADER, "")
+        async with self.page(name, request.query, writing, shown) as body:
             headers = {"Content-Type": bodies.COLUMNS if packed else bodies.JSON}
+            headers[seen.HEADER] = seen.encode(await self._catalogue.seen(name))
             return await send(request, headers, body, self._catalogue.queries(name))
 
     async def _tables(self, request: web.Request) -> web.Response:

@@ -37,8 +37,8 @@ class LocalSource:
     async def job(self) -> Job:
         return self._engine.job
 
-    def owner(self, shard: int) -> None:
-        return None
+    def readers(self, shard: int, table: str) -> list[str | None]:
+        return [None]
 
     async def read(
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float

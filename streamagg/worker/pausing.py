@@ -1,0 +1,54 @@
+"""Pausing a table while any worker lacks it, and resuming it once none does.
+
+A worker that lacks a table folds nothing for it, so the table cannot be whole. The pause is in the
+job's definition, so it outlasts the workers. A table that resumes is building, until it reaches
+where the input ended at that moment.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from streamagg.job.position import LATEST
+from streamagg.runtime.retry import retry_forever
+from streamagg.worker.context import Context
+from streamagg.worker.input_log import InputLog
+from streamagg.worker.placement import Placement
+
+
+class Pausing:
+    def __init__(self, context: Context, placed: Callable[[], Placement]) -> None:
+        self._context, self._control, self._placed = context, context.control, placed
+
+    async def run(self) -> None:
+        while True:
+            await self._control.news.until(lambda: self._to_pause() or self._to_resume())
+            await retry_forever(self._revise)
+
+    def _to_pause(self) -> list[str]:
+        """Others must read our presence before the pause, or they would resume the table."""
+        job, said = self._control.job, self._control.presences.own
+        lacks = said.lacks if said else ()
+        return [name for id, name in job.lacked.items() if id in lacks and id not in job.paused]
+
+    def _to_resume(self) -> list[str]:
+        job = self._control.job
+        if not job.paused or not (placement := self._placed()).me.working:
+            return []
+        return [job.tables[id].name for id in job.tables.keys() & job.paused - placement.lacked]
+
+    async def _revise(self) -> None:
+        job, changes = self._control.job, dict[str, Any](paused=True)
+        logged, inputs = job.definition, job.inputs
+        if not (names := self._to_pause()):
+            names = self._to_resume()
+            ends = await InputLog(self._context.log, lambda: inputs).offsets(job.topic.name, LATEST)
+            changes = {"paused": False, "backfill": dict(ends)}
+        if names:
+            tables = logged.tables | {
+                name: replace(logged.tables[name], **changes) for name in names
+            }
+            await self._context.propose(
+                replace(logged, revision=logged.revision + 1, tables=tables)
+            )

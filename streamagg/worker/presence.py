@@ -1,0 +1,57 @@
+"""Which workers are there, and what each of them holds.
+
+Each worker logs its presence in the control topic, whenever that changes and at a steady beat.
+Another's silence is timed by our own beats as they come back through the log. So nobody seems
+silent because the brokers are away, or because we have stalled ourselves.
+"""
+
+import msgspec
+
+from streamagg.runtime.retry import monotonic
+
+_BEATS = 4  # in the time for which a worker may be silent
+WITH_STANDBYS, WITHOUT_STANDBYS = 0.8, 6.0  # that time, in seconds
+
+
+class Presence(msgspec.Struct, frozen=True, tag="presence"):
+    url: str
+    standbys: int = 0
+    working: bool = False  # the group has given it a share
+    leaving: bool = False
+    live: frozenset[int] = frozenset()  # the shards that it can answer for
+    lacks: frozenset[str] = frozenset()  # the ids of the job's tables that it does not have
+
+    @property
+    def timeout(self) -> float:
+        return WITH_STANDBYS if self.standbys else WITHOUT_STANDBYS
+
+    @property
+    def beat(self) -> float:
+        return self.timeout / _BEATS
+
+
+class Presences:
+    def __init__(self) -> None:
+        self.url = ""  # ours, once it is known
+        self.present: dict[str, Presence] = {}  # by URL; ours too, as it was last logged
+        self._heard: dict[str, float] = {}  # on the clock below
+        self._clock = self._ticked = 0.0
+
+    @property
+    def own(self) -> Presence | None:
+        return self.present.get(self.url)
+
+    def hear(self, presence: Presence) -> bool:
+        """Returns whether anything has changed."""
+        changed = self.present.get(presence.url) != presence
+        self.present[presence.url] = presence
+        if presence.url == self.url:
+            self._clock += min(monotonic() - self._ticked, presence.beat)
+            self._ticked = monotonic()
+        self._heard[presence.url] = self._clock
+        silent = [
+            url for url, at in self._heard.items() if self._clock - at > self.present[url].timeout
+        ]
+        for url in silent if presence.url == self.url else ():
+            del self.present[url], self._heard[url]
+        return changed or bool(silent)
