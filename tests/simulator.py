@@ -8,6 +8,7 @@ The tables of every fifth seed are of upserts. Of the other jobs, a third read s
 
 import sys
 
+from simulation.deploys import deployed
 from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertWorld
 from simulation.world import World
@@ -15,7 +16,8 @@ from upsert_cases import in_small_blocks
 
 
 def simulate(seed, wanted=lambda world: True):
-    world = (UpsertWorld if seed % 5 == 4 else TopicsWorld if seed % 3 == 2 else World)(seed)
+    kind = UpsertWorld if seed % 5 == 4 else TopicsWorld if seed % 3 == 2 else World
+    world = (deployed(kind) if seed % 4 == 1 else kind)(seed)
     try:
         if wanted(world):
             with in_small_blocks():

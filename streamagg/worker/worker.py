@@ -61,7 +61,7 @@ class Worker:
             if job.inputs.several:
                 tasks.start(self._discovery.run())
             tasks.start(self._keep_confirming())
-            tasks.start(self._duties.run())
+            await self._duties.run()
 
     async def hand_over(self) -> None:
         """Once it returns, `run` can be cancelled with no gap in the other workers' answers."""

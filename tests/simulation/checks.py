@@ -1,5 +1,6 @@
 """Holding all that workers answer, emit, reject and trim to the oracle."""
 
+import contextlib
 import functools
 import json
 from collections import Counter, defaultdict
@@ -61,9 +62,9 @@ class Checks:
         self._floors, self._checked = {}, {}  # of each `Shard`
         self._stale_trims = Counter()
 
-    def expect(self, process, name, position, *, whole=False):
+    def expect(self, process, name, position, *, whole=False, job=None):
         """If it is `whole`, the table claims to have missed nothing."""
-        job = process.worker.joined
+        job = job or process.worker.joined
         id, intact = identify(job, name), job.id not in self.damaged | self.retired
         return expect(
             self.world.input,
@@ -83,16 +84,26 @@ class Checks:
         self.counted[id] |= expected.check_reading(reading, keys_in(shard, job.shards, spec.by))
         assert expected.letters <= self.letters[job.id], "a reject has no dead letter"
         assert reading.start == {p: at for p, at in starts_of(job, name).items() if at}
-        added = job.definition.tables[name].since > 1
+        added = job.definition.tables[name].since > 1 or job.was_paused(job.id_of(name))
         assert not reading.missing or added or self.world.settings.allow_missing
         if len(job.shards_of(job.table(name))) == 1 and job.id not in self.damaged:
             in_no_row = (expected.good & ~self.counted[id]).bit_count() + expected.bad_and_late
             assert reading.late <= in_no_row, "a late record has entered a row"
 
+    def answer(self, process, name, shard, reading, before):
+        """`before` has the positions of the client's answers until it asked for this one."""
+        job = process.worker.joined
+        self.reading(process, name, shard, reading)
+        assert job.status(name, reading.position) == "live", "a table that is not whole answers"
+        part = identify(job, name), shard
+        if job.id not in self.damaged | self.retired:
+            assert reading.position.covers(before.get(part, Position())), "an answer has gone back"
+        self.world.answered[part] = reading.position
+
     def look(self):
         """Check each copy of each shard that has moved."""
         before = dict(self.furthest)
-        for process in self.world.processes:
+        for process in (each for each in self.world.processes if each.alive):
             for shard in process.worker.shards.values():
                 floor = self._floors.setdefault(shard, before)
                 if (live := shard.live) and self._checked.get(shard) != (live, live.consumed):
@@ -101,7 +112,8 @@ class Checks:
 
     def _look_at(self, process, combiner, floor):
         job = process.worker.joined
-        for name, named in combiner.positions().items():
+        for id in [id for id in combiner.job.tables if id in job.tables and id in combiner.tables]:
+            name, named = job.tables[id].name, combiner.tables[id].position
             position = self.world.indexed(job, named)
             self.reading(process, name, combiner.shard, combiner.read(name, Query()))
             part = identify(job, name), combiner.shard
@@ -148,7 +160,15 @@ class Checks:
             self._on_rows(writer, topic.rpartition(".")[2], records, position)
 
     def _on_rows(self, writer, name, records, position):
-        id, expected = identify(writer.worker.joined, name), self.expect(writer, name, position)
+        """A stalled write may be logged after its worker has heard that the table is gone."""
+        *later, first = [job for job in reversed(writer.jobs) if name in names_in(job)]
+        for job in later:
+            with contextlib.suppress(AssertionError):
+                return self._on_rows_of(job, writer, name, records, position)
+        return self._on_rows_of(first, writer, name, records, position)
+
+    def _on_rows_of(self, job, writer, name, records, position):
+        id, expected = identify(job, name), self.expect(writer, name, position, job=job)
         for record in (each for each in records if each.value):
             row = json.loads(record.value)
             assert json.loads(record.key) == key_of(row, expected.spec)
@@ -204,6 +224,10 @@ class Checks:
 def identify(job, name):
     """One build of a table."""
     return job.id, name, job.definition.tables[name].since
+
+
+def names_in(job):
+    return [table.name for table in job.tables.values()]
 
 
 def starts_of(job, name):

@@ -13,6 +13,7 @@ from simulation.jobs import FlakyRegistry, random_spec, topic_of
 from simulation.oracle import Input
 from streamagg.engine.processor import LostRangeError
 from streamagg.errors import UnavailableError
+from streamagg.job.definition import UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.job.settings import Settings
 from streamagg.tables.query.query import Query
@@ -38,6 +39,7 @@ PATIENCE = 90  # seconds after the last fault
 class World(Cluster):
     reads = {}  # noqa: RUF012 (the arguments of its `Topic`, unless it is the one called "input")
     checks_type = Checks
+    workers, standbys = 2, 0
 
     def __init__(self, seed):
         choose = random.Random(seed)
@@ -66,10 +68,12 @@ class World(Cluster):
         self.records = self.event_time = 0
         self.changed = False  # whether any worker may find that its job is not what it was
         self.ends_when_added = {}  # by table
+        self.seen, self.answered = {}, {}  # of the one client: as it tells workers; its positions
         self.faults, self._ambushed = choose.sample(FAULTS, 3), False
         self.brokers = brokers
         self.prepare_input(choose)
-        super().__init__(topic_of(self.specs, **self.reads), settings, brokers, 2)
+        settings = dataclasses.replace(settings, standbys=self.standbys)
+        super().__init__(topic_of(self.specs, **self.reads), settings, brokers, self.workers)
         self.checks = brokers.checks = self.checks_type(self)
 
     def prepare_input(self, choose):
@@ -78,7 +82,7 @@ class World(Cluster):
     def _new_process(self):
         topic = topic_of(self.specs, self.registry, **self.reads)
         process = Process(self, next(self._urls), topic, self.settings)
-        process.specs, process.settings = self.specs, self.settings
+        process.specs, process.settings, process.jobs = self.specs, self.settings, {}
         return process
 
     def now(self):
@@ -158,17 +162,22 @@ class World(Cluster):
 
     def query(self):
         process, end = self.random.choice(self.processes), self.end()
-        if process.worker.joined:
+        if process.alive and process.worker.joined:
             process.spawn(self._query(process, self.random.choice([*process.specs]), end))
 
     async def _query(self, process, name, end):
         job, deadline = process.worker.joined, self.scheduler.time + 1
-        with contextlib.suppress(UnavailableError, BehindError):
+        with contextlib.suppress(UnavailableError, BehindError, UnknownTableError):
             shards, end = job.shards_of(job.table(name)), await self.awaited(process, end)
-            readings = await process.gatherer.read(shards, name, Query(), end, deadline)
+            seen, before = self.seen.setdefault(job.id, {}), dict(self.answered)
+            shown = {shard: seen[shard] for shard in shards if shard in seen}
+            await process.gatherer.catch_up(name, shown, deadline)
+            wanted = self.random.choice([end, Position()])
+            readings = await process.gatherer.read(shards, name, Query(), wanted, deadline)
             for shard in shards:
-                assert readings[shard].position.covers(end)
-                self.checks.reading(process, name, shard, readings[shard])
+                assert readings[shard].position.covers(wanted)
+                seen[shard] = max(process.gatherer.seen[shard], seen.get(shard, 0))
+                self.checks.answer(process, name, shard, readings[shard], before)
 
     def end(self):
         return Position({p: self.brokers.input[p].end for p in self.present()})
@@ -189,6 +198,8 @@ class World(Cluster):
         self._ambushed = False
 
     def before_write(self, process):
+        if job := process.worker.joined:
+            process.jobs[job] = None
         if self._ambushed and self.random.random() < 0.3:
             self._ambushed = False
             self.stall(process)
@@ -284,7 +295,7 @@ class World(Cluster):
         end, deadline = self.end(), self.scheduler.time + PATIENCE
         while self.scheduler.time < deadline:
             for process in self.processes:
-                if process.specs is not self.specs:
+                if process.specs is not self.specs or self.has_lost_a_table(process):
                     self.restart(process)
             if any(spec.idle for spec in self.specs.values()) and sum(end.values()) % 4 == 0:
                 self.write(self.present()[0], "bad")
@@ -294,11 +305,21 @@ class World(Cluster):
                 return
         raise AssertionError(f"{unfinished}. The last warning was: {self.last_warning}")
 
+    @staticmethod
+    def has_lost_a_table(process):
+        """To a worker with other tables, which joined later."""
+        job = process.worker.joined
+        return job and len(job.tables) < len(process.specs) and not job.definition.dropping
+
     def unfinished(self, end):
         live = self.live()
         jobs = [process.worker.joined for process in self.processes]
         if len(live) < self.job.shards or not all(jobs):
             return "a shard has no live owner"
+        if any(job.paused & job.tables.keys() for job in jobs):
+            return "a table that every worker has is paused"
+        if any(combiner.job.definition.tables != jobs[0].definition.tables for combiner in live.values()):
+            return "a shard has yet to take the job's tables"
         if any(
             job.id in self.checks.retired or job.definition != jobs[0].definition for job in jobs
         ):

@@ -109,7 +109,7 @@ def test_an_added_table_does_not_wait_for_a_deleted_topic():
     topic.table("added", select="count()")
     job = Job(topic, revise(logged, topic, None, (), extent=Extent({0: 0, 1: 0}, {0: 5, 1: 5})))
     assert job.status("added", Position("a:0:5,b:0:2")) == "building"
-    job.take(with_topics(job.definition, {}, deleted=["b"]))
+    job.revised(with_topics(job.definition, {}, deleted=["b"]))
     assert job.status("added", Position("a:0:5,b:0:2")) == "live"
 
 
