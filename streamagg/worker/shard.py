@@ -29,10 +29,6 @@ _BETWEEN_COMPARISONS = 1.0
 _AFTER_FAILED_CHECKPOINT = 30
 
 
-class _LostTrackError(Exception):
-    """This copy cannot come to equal the others by following the partials."""
-
-
 class Shard:
     """`executor` is the only thread that touches its combiner."""
 
@@ -64,12 +60,12 @@ class Shard:
             combiner, end = await retry_forever(self._checkpoints.restore)
             self._stored_at, self._delivered = monotonic(), combiner.consumed
             self._checkpoint_wanted = combiner.upgrading
-            try:
-                async with Tasks() as tasks:
-                    tasks.start(self._serve(combiner, end))
-                    tasks.start(self._follow(combiner))
-            except* _LostTrackError:
+            async with Tasks() as tasks:  # either ends if this copy cannot come to equal the others
+                both = tasks.start(self._serve(combiner, end)), tasks.start(self._follow(combiner))
+                await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
                 self._set_live(None)
+                for task in both:
+                    task.cancel()
 
     def _set_live(self, combiner: Combiner | None) -> None:
         self.live = combiner
@@ -86,7 +82,7 @@ class Shard:
                 try:
                     fetched = await fetch(polling, topic, self._number, self._delivered, LONG_POLL)
                 except OutOfRangeError:
-                    raise _LostTrackError from None
+                    return
                 except UnavailableError as error:
                     await back_off(error)
                     continue
@@ -132,16 +128,22 @@ class Shard:
     async def _serve(self, combiner: Combiner, end: int) -> None:
         await self._progress.until(lambda: combiner.consumed >= end)
         await self._adopt(combiner)
-        await self._compare(combiner)
+        if await self._has_missed(combiner):
+            await asyncio.sleep(_BETWEEN_COMPARISONS)
+            return
         self._positions = await self.executor(combiner.positions)
         self._set_live(combiner)
         logger.info("shard %d is live", self._number)
         during = self._orders.during
         async with Tasks() as tasks:
-            tasks.start(self._keep_adopting(combiner))
-            tasks.start(during(lambda: self.role.reports, partial(self._keep_reporting, combiner)))
-            tasks.start(during(lambda: not self.role.owns, partial(self._stand_by, combiner)))
-            tasks.start(during(lambda: self.role.owns, partial(self._own, combiner)))
+            duties = [
+                tasks.start(self._keep_adopting(combiner)),
+                tasks.start(during(lambda: self.role.reports, partial(self._report, combiner))),
+                tasks.start(during(lambda: self.role.owns, partial(self._own, combiner))),
+            ]
+            await self._stand_by(combiner)
+            for task in duties:
+                task.cancel()
 
     async def _adopt(self, combiner: Combiner) -> None:
         """Give the combiner the job's tables, as they are now."""
@@ -158,32 +160,35 @@ class Shard:
             await self._adopt(combiner)
 
     async def _stand_by(self, combiner: Combiner) -> None:
+        """Whenever another copy is the owner's, keep in step with it. Returns if that fails."""
         last = None
         while True:
+            await self._orders.until(lambda: not self.role.owns)
             await asyncio.sleep(_BETWEEN_COMPARISONS)
             if (report := self._context.control.reports.get(self._number)) and report is not last:
-                await self._compare(combiner)
-                await self.executor(combiner.stand_by, last := report)
+                if await self._has_missed(combiner):
+                    return
+                if not self.role.owns:
+                    await self.executor(combiner.stand_by, last := report)
 
-    async def _compare(self, combiner: Combiner) -> None:
+    async def _has_missed(self, combiner: Combiner) -> bool:
         """Copies differ only after a checkpoint was lost, and repair then follows the owner's."""
-        if (report := self._context.control.reports.get(self._number)) and not self.role.owns:
-            await self._progress.until(lambda: combiner.consumed >= report.consumed)
-            if await self.executor(combiner.has_missed, report):
-                self._set_live(None)
-                await asyncio.sleep(_BETWEEN_COMPARISONS)
-                raise _LostTrackError
+        if (report := self._context.control.reports.get(self._number)) is None or self.role.owns:
+            return False
+        await self._progress.until(lambda: combiner.consumed >= report.consumed)
+        return await self.executor(combiner.has_missed, report)
 
     async def _own(self, combiner: Combiner) -> None:
         every, emitters = self._context.settings.emit_every, dict[str, asyncio.Task[None]]()
         async with Tasks() as tasks:
             tasks.start(self._keep_checkpointing(combiner))
             while every is not None:
-                parts = combiner.tables
+                job = self._adopted
+                parts = {id: each for id, each in combiner.tables.items() if id in job.tables}
                 for id in [id for id in emitters if id not in parts]:
                     emitters.pop(id).cancel()
                 for id in (id for id in parts if id not in emitters):
-                    shards = combiner.job.shards_of(parts[id].table)
+                    shards = job.shards_of(parts[id].table)
                     place = shards.index(self._number), len(shards)
                     emitter = Emitter(self._context, id, parts[id], *place, self.executor)
                     emitters[id] = tasks.start(
@@ -191,7 +196,7 @@ class Shard:
                     )
                 await self._orders.next()
 
-    async def _keep_reporting(self, combiner: Combiner) -> None:
+    async def _report(self, combiner: Combiner) -> None:
         while True:
             report = await self.executor(combiner.report_to_standbys)
             await retry_forever(partial(self._context.announce, report, self._job.id))

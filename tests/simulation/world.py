@@ -318,7 +318,10 @@ class World(Cluster):
             return "a shard has no live owner"
         if any(job.paused & job.tables.keys() for job in jobs):
             return "a table that every worker has is paused"
-        if any(combiner.job.definition.tables != jobs[0].definition.tables for combiner in live.values()):
+        if any(
+            combiner.job.definition.tables != jobs[0].definition.tables
+            for combiner in live.values()
+        ):
             return "a shard has yet to take the job's tables"
         if any(
             job.id in self.checks.retired or job.definition != jobs[0].definition for job in jobs
