@@ -297,7 +297,7 @@ def answer_with_no_rows(real, *args):
 
 @without("a row of a partial", Combiner, "_merge")
 def lose_a_row(real, self, partial):
-    if merged := self._tables.get(partial.table):
+    if merged := self.tables.get(partial.table):
         stored = StoredState.load(merged.table, partial.state)
         if self._continues(merged, partial):
             rest = emitting.np.arange(len(stored.keys))[1:]

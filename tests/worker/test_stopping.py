@@ -258,7 +258,7 @@ def test_a_stopped_table_costs_the_others_nothing(job_of, aggregator):
     job = job_of(aggregator)
     send(job, ("a", 1))
     send(job, ("a", 13))
-    processing = job.processes[-1].worker._processing
+    processing = job.processes[-1].worker._duties.processing
     records, repairs = processing.records, processing.repairs
     for _ in range(600):  # more than a shard may be behind
         job.send({"k": "a", "x": 1})
