@@ -159,7 +159,9 @@ class Combiner:
     def _continues(merged: ShardTable, partial: Partial) -> bool:
         frontier = merged.frontiers.get(partial.partition, Frontier(0))
         has_news = partial.start < partial.end.offset or bool(partial.failure)
-        return frontier.offset == partial.start and has_news
+        # Its processor ruled out missed deletes for its own chain, which may not be the merged one.
+        is_safe = partial.since is UNSET or partial.since <= (frontier.time or 0)
+        return frontier.offset == partial.start and has_news and is_safe
 
     def report(self) -> Report:
         frontiers = {id: dict(merged.frontiers) for id, merged in self.tables.items()}

@@ -42,6 +42,7 @@ class Partial(msgspec.Struct):
     state: bytes
     active: bool = True  # False if each record was rejected, so that the partition may stay idle
     failure: str | msgspec.UnsetType = msgspec.UNSET
+    since: int | msgspec.UnsetType = msgspec.UNSET  # with upserts, the time of its start's frontier
 
 
 class Heartbeat(msgspec.Struct):

@@ -279,7 +279,10 @@ class Processor:
                     failed = Partial(id, number, start, cursor.at, b"", failure=each.failure)
                     yield shard, cursor, failed
                 elif cursor:
-                    yield shard, cursor, Partial(id, number, start, each.end, states[index], active)
+                    partial = Partial(id, number, start, each.end, states[index], active)
+                    if each.state.table.upsert and cursor.at.time is not None:
+                        partial.since = cursor.at.time
+                    yield shard, cursor, partial
 
     def _dump(self, number: int, fold: Fold, cursors: list[Cursor | None]) -> list[bytes]:
         """A state for each of a table's shards that has a cursor, unless the fold has failed."""
