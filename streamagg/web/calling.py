@@ -11,7 +11,7 @@ from yarl import URL
 
 from streamagg.errors import StreamaggError, UnavailableError
 from streamagg.job.position import BehindError
-from streamagg.web import bodies, signing
+from streamagg.web import bodies, seen, signing
 from streamagg.web.wire import AbsentError, Failure, decoded
 
 _Body = TypeVar("_Body")
@@ -23,6 +23,7 @@ class Caller:
     def __init__(self, token: str | None, trust: ssl.SSLContext | None, *, peer: bool) -> None:
         self._token, self._trust, self._is_peer = token, trust, peer
         self._session: aiohttp.ClientSession | None = None
+        self._seen: dict[str, seen.Seen] = {}  # by path
 
     @contextlib.asynccontextmanager
     async def request(
@@ -44,6 +45,8 @@ class Caller:
             recipient = base if self._is_peer else ""
             signed = signing.signature(self._token, method, target, body, recipient)
             headers["Authorization"] = f"{signing.SCHEME} {signed}"
+        if path in self._seen:
+            headers[seen.HEADER] = seen.encode(self._seen[path])
         async with (
             _explained(base),
             self._open().request(
@@ -57,6 +60,8 @@ class Caller:
         ):
             try:
                 await self._check(base, answer, signed)
+                if latest := seen.decode(answer.headers.get(seen.HEADER, "")):
+                    self._seen[path] = seen.furthest(self._seen.get(path, {}), latest)
                 yield answer
             except msgspec.DecodeError:
                 message = f"{base} answered {answer.status}, and not as a worker does"
@@ -92,7 +97,8 @@ class Caller:
 
     def _open(self) -> aiohttp.ClientSession:
         self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=self._trust or True)
+            max_field_size=seen.LONGEST_HEADER,
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._trust or True),
         )
         return self._session
 

@@ -76,7 +76,7 @@ def test_stored_topics_open_and_go_on(name):
     assert table() == ([(1, [1, 2, 3], True), (5, [5, 6], False)], "b:0:2,c:0:1,c~2:0:2")
     assert combiner.report() == unpack(chunks.parse(read("topics-report", 2)).data, Report)
 
-    job.take(with_topics(job.definition, {"a": Listed(b"4" * 16, 1)}))
+    job.revised(with_topics(job.definition, {"a": Listed(b"4" * 16, 1)}))
     payload = fed(job, {3: [(11, 4), (21, 7)], 2: [(21, 8)], 1: [(21, 9)]}, [combiner.report()])
     assert combiner.receive(1, *chunks.split([payload], ID, bytes(16))) == []
     rows = [(1, [1, 2, 3], True), (4, [4, 5, 6], True), (7, [7, 8, 9], False)]

@@ -1,10 +1,15 @@
 """The worker with one of its rules taken out. The simulator must notice each."""
 
+import traceback
+
 import msgspec
 
+from simulation.deploys import Deployed
 from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertWorld
+from streamagg import Position
 from streamagg.engine import chunks
+from streamagg.engine.carrying import CarriedTables
 from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Report
@@ -54,8 +59,25 @@ def upserts(world):
     return isinstance(world, UpsertWorld)
 
 
+def deploys(world):
+    return isinstance(world, Deployed)
+
+
+def stands_by(wanted):
+    return lambda world: world.standbys and wanted(world)
+
+
+def drops_windows(world):
+    return (spans := world.specs["first"].spans) and spans.keep is not None
+
+
 # Some rules matter only in some runs, so a search passes over the others.
 RUNS = {
+    "carrying a table's state": deploys,
+    "carrying a table's partials": deploys,
+    "waiting for a table that is building": deploys,
+    "noticing a copy that has missed partials": stands_by(meets("lose_checkpoint")),
+    "keeping a standby's windows until they are emitted": stands_by(drops_windows),
     "noticing missed deletes": upserts,
     "the time of a frontier": upserts,
     "the tombstone of a group that is forgotten": upserts,
@@ -260,6 +282,35 @@ def lose_letters(real, self, fetched):
     except UnavailableError:
         self._letters = DeadLetters(self._context)
         raise
+
+
+# Standbys and deploys
+
+
+@without("carrying a table's state", CarriedTables, "parts")
+def carry_no_state(real, self):
+    return []
+
+
+@without("carrying a table's partials", CarriedTables, "add")
+def carry_no_partials(real, self, envelope):
+    pass
+
+
+@without("waiting for a table that is building", definition.Job, "built_at")
+def serve_while_building(real, self, name):
+    in_a_read = any(frame.name == "read" for frame in traceback.extract_stack(limit=3))
+    return Position() if in_a_read else real(self, name)
+
+
+@without("noticing a copy that has missed partials", Combiner, "has_missed")
+def trust_every_copy(real, self, report):
+    return False
+
+
+@without("keeping a standby's windows until they are emitted", Combiner, "stand_by")
+def forget_unemitted_windows(real, self, report):
+    real(self, msgspec.structs.replace(report, floors=dict.fromkeys(self.tables, LATEST)))
 
 
 # Upserts

@@ -38,12 +38,13 @@ async def test_the_probes_and_the_page_need_none_and_tell_nothing(closed_shop, m
         raise UnavailableError("waiting for topic 'orders'")
 
     async with closed_shop.open(token="s3cret") as shop:
+        with monkeypatch.context() as at_first:
+            at_first.setattr(LocalSource, "job", starting)
+            for headers in {}, {"Authorization": "Bearer s3cret"}:
+                answer = await shop.http.get("/readyz", headers=headers)
+                assert (answer.status, "orders" in await answer.text()) == (503, bool(headers))
         for path in "/", "/healthz", "/readyz":
             assert (await shop.http.get(path)).status == 200
-        monkeypatch.setattr(LocalSource, "job", starting)
-        for headers in {}, {"Authorization": "Bearer s3cret"}:
-            answer = await shop.http.get("/readyz", headers=headers)
-            assert (answer.status, "orders" in await answer.text()) == (503, bool(headers))
 
 
 async def test_the_client_sends_its_token_or_the_variables(closed_shop, monkeypatch):

@@ -5,8 +5,10 @@ import random
 
 import pytest
 
-from streamagg import Topic
+from streamagg import Position, StreamaggError, Topic
+from streamagg.engine.combining import combine
 from streamagg.job.settings import Settings
+from streamagg.tables.query.query import Query
 from streamagg.testing.simulation.brokers import Brokers
 from streamagg.testing.simulation.cluster import Cluster
 from streamagg.testing.simulation.partitions import Record
@@ -46,14 +48,47 @@ class Script(Cluster):
         for record in records:
             log.append([Record(log.end, record and json.dumps(record).encode())])
 
+    def new_process(self, tables, **settings):
+        return Process(self, next(self._urls), topic_of(tables), Settings(**settings))
+
     def start(self, tables, **settings):
         """Another worker."""
-        self.processes.append(
-            Process(self, next(self._urls), topic_of(tables), Settings(**settings))
-        )
+        self.processes.append(self.new_process(tables, **settings))
         self.rebalance()
         self.run(1)
-        self.job = self.processes[-1].worker.joined
+        self.job = self.processes[-1].worker.joined or self.job
+
+    def stop(self, process):
+        """As SIGTERM does."""
+
+        async def stop():
+            await process.worker.hand_over()
+            self.scheduler.after(0, process.kill)
+
+        process.spawn(stop())
+
+    def ask(self, process, name="result", *, fresh=True, timeout=1, seen=None):
+        """The rows, through one worker."""
+        outcome, end, deadline = (
+            [],
+            self.end() if fresh else Position(),
+            self.scheduler.time + timeout,
+        )
+
+        async def ask():
+            try:
+                await process.gatherer.catch_up(name, seen or {}, deadline)
+                readings = await process.gatherer.read([0], name, Query(), end, deadline)
+                outcome.append(combine(process.worker.topic.tables[name], Query(), readings).rows)
+            except StreamaggError as error:
+                outcome.append(error)
+
+        process.spawn(ask())
+        while not outcome:
+            self.run(0.01)
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
 
     def freeze(self, process):
         """Until `wake`."""

@@ -134,7 +134,8 @@ class Cluster:
     def request_checkpoints(self) -> None:
         for process in self.processes:
             for shard in process.worker.shards.values() if process.alive else ():
-                process.spawn(shard.request_checkpoint())
+                if shard.role.owns:
+                    process.spawn(shard.request_checkpoint())
 
     def heal(self) -> None:
         self.brokers.faulty = False

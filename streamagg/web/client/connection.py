@@ -9,7 +9,7 @@ from typing import TypeAlias
 from streamagg.engine.answer import Answer, Changes
 from streamagg.engine.summary import Summary
 from streamagg.errors import UnavailableError, UsageError
-from streamagg.job.position import Position
+from streamagg.job.position import BehindError, Position
 from streamagg.runtime.retry import monotonic
 from streamagg.tables.query.query import LISTS, MOST_ROWS, PAGE_ROWS, Picks, as_given
 
@@ -72,19 +72,22 @@ class Connection(abc.ABC):
         return Answer.of_pages([page async for page in self.pages(table, key, options)])
 
     async def changes(self, table: str, key: Sequence[str], options: Options) -> Feed:
-        """Once it has connected, it connects again if need be."""
-        connected = False
+        """Once it has connected, it connects again if need be, and no further back than it was."""
+        connected, given = False, options.get("at_least")
+        reached = given
         while True:
             try:
                 async with contextlib.aclosing(self._feed(table, key, options)) as feed:
                     async for event in feed:
                         connected = True
+                        reached = event.position if isinstance(event, Changes) else reached
                         yield event
             except UnavailableError as error:
                 if not connected:
                     raise
+                reached = given if isinstance(error, BehindError) else reached  # as after a reset
                 yield error
-            options = {**options, "fresh": False, "timeout": 2}
+            options = {**options, "at_least": reached, "fresh": False, "timeout": 2}
             await asyncio.sleep(_RECONNECT_EVERY)
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from streamagg.errors import StreamaggError, UnavailableError
-from streamagg.web import signing, wire
+from streamagg.web import seen, signing, wire
 from streamagg.web.access import Access, TokenError
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.peers import HttpPeers
@@ -52,6 +52,7 @@ async def listening(catalogue: Catalogue, access: Access) -> AsyncIterator[str]:
         handler_cancellation=True,
         shutdown_timeout=0.25,
         max_line_size=_LONGEST_URL,
+        max_field_size=seen.LONGEST_HEADER,
     )
     await runner.setup()
     try:

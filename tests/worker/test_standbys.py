@@ -1,0 +1,193 @@
+"""Standbys and planned stops, under a group that notices nothing by itself."""
+
+import asyncio
+
+import pytest
+
+from streamagg import UnavailableError, Window
+from streamagg.engine.combiner import Combiner
+from streamagg.job.position import EARLIEST
+
+COUNT = {"result": {"by": "k", "select": "n=count()"}}
+
+
+def pair(script, tables=COUNT, **settings):
+    """The first owns the partition and the shard."""
+    job = script(tables, **settings)
+    job.owners = lambda members, count: members[:1] * count
+    job.start(tables, **settings)
+    job.run(1)
+    return job, *job.processes
+
+
+def test_a_standby_answers_and_folds_for_a_silent_owner_but_emits_only_as_the_owner(script):
+    job, owner, standby = pair(script, standbys=1)
+    job.send({"k": "a"})
+    job.run(2)
+    owner.kill()
+    assert job.ask(standby, timeout=0) == [{"k": "a", "n": 1}]
+    job.send({"k": "a"})
+    assert job.ask(standby, timeout=1.2) == [{"k": "a", "n": 2}]
+    job.run(5)
+    assert job.results() == [{"k": "a", "n": 1}]
+    job.rebalance()
+    job.run(2)
+    assert job.results() == [{"k": "a", "n": 2}]
+
+
+def test_with_no_standby_the_same_queries_fail(script):
+    job, owner, other = pair(script)
+    owner.kill()
+    with pytest.raises(UnavailableError):
+        job.ask(other, timeout=1.2)
+
+
+def test_nobody_seems_silent_while_the_brokers_are_away_or_to_a_worker_that_stalls(script):
+    job, owner, standby = pair(script, standbys=1)
+    job.brokers.away = True
+    job.run(30)
+    job.brokers.away, standby.loop.stalled = False, True
+    job.run(0.6)
+    standby.loop.stalled = False
+    for _ in range(10):
+        job.send({"k": "a"})
+        job.run(0.2)
+    assert [each.worker._duties.processing.records for each in (owner, standby)] == [10, 0]
+    assert [each.worker.shards[0].role.reports for each in (owner, standby)] == [True, False]
+
+
+def slow_restores(monkeypatch, job):
+    """Returns a set of the processes that are held. Until it is emptied, no restore begins."""
+    held, real = set(), job.brokers.offsets
+
+    def offsets(topic, when, partitions):
+        if held and topic == job.names.checkpoints and when == EARLIEST:
+            raise UnavailableError("not now")
+        return real(topic, when, partitions)
+
+    monkeypatch.setattr(job.brokers, "offsets", offsets)
+    return held
+
+
+def test_a_worker_that_is_stopped_answers_until_its_successor_has_restored(script, monkeypatch):
+    job, leaver, successor = pair(script)
+    (held := slow_restores(monkeypatch, job)).add(successor)
+    job.stop(leaver)
+    for n in range(1, 6):
+        job.send({"k": "a"})
+        assert job.ask(successor, timeout=0.3) == [{"k": "a", "n": n}]
+        job.run(2)
+    assert leaver.alive
+    held.clear()
+    job.run(1)
+    assert not leaver.alive
+    assert job.ask(successor, timeout=0) == [{"k": "a", "n": 5}]
+
+
+def test_an_old_owner_answers_until_the_new_one_has_restored_and_then_lets_go(script, monkeypatch):
+    job, old, new = pair(script)
+    (held := slow_restores(monkeypatch, job)).add(new)
+    job.owners = lambda members, count: members[1:] * count
+    job.rebalance()
+    job.run(10)
+    job.send({"k": "a"})
+    assert job.ask(new, timeout=0.3) == [{"k": "a", "n": 1}]
+    held.clear()
+    job.run(1)
+    assert (list(old.worker.shards), list(new.worker.shards)) == ([], [0])
+
+
+@pytest.mark.parametrize("trouble", ["alone", "all at once", "no brokers", "a dead peer"])
+def test_a_stop_does_not_wait_for_what_cannot_come(script, trouble):
+    job, leaver, other = pair(script)
+    if trouble in ("alone", "all at once"):
+        job.stop(other)
+        job.run(1 if trouble == "alone" else 0)
+    elif trouble == "a dead peer":
+        other.kill()
+    job.brokers.away = trouble == "no brokers"
+    job.stop(leaver)
+    job.run(9 if trouble == "a dead peer" else 1.1)
+    assert not leaver.alive
+
+
+def test_a_worker_that_has_left_leaves_nothing_in_the_control_topic(script):
+    job, leaver, other = pair(script)
+    job.stop(leaver)
+    job.run(2)
+    latest = {r.key: r.value for r in job.brokers.partition(job.names.control, 0).records}
+    present = [key for key, value in latest.items() if value and "presence" in str(key)]
+    assert [other.url in str(key) for key in present] == [True]
+
+
+def test_a_standby_frees_old_windows_but_not_before_they_are_emitted(script):
+    window = Window("1s", grace="0s", keep="0s")
+    tables = {"result": {"select": "n=count()", "time": "t", "window": window}}
+    job, owner, standby = pair(script, tables, standbys=1, emit_final=True)
+    job.send(*({"t": t} for t in range(100)))
+    job.run(8)
+    assert len(standby.worker.shards[0].live.merged("result").state) == 1
+    owner.kill()
+    job.send(*({"t": t} for t in range(100, 200)))
+    job.run(8)
+    job.rebalance()
+    job.run(3)
+    assert len({key for key, row in job.emitted() if row and row["final"]}) == 199
+
+
+def test_a_standby_is_not_trimmed_away_and_does_not_checkpoint_as_it_takes_over(
+    script, monkeypatch
+):
+    job, owner, standby = pair(script, standbys=1, least_between_checkpoints=2000)
+    copy, partials = standby.worker.shards[0].live, job.brokers.partition(job.names.partials, 0)
+    for _ in range(3):
+        standby.loop.stalled = True
+        for _ in range(2):
+            job.send({"k": "a"})
+            job.run(0.1)
+        job.request_checkpoints()
+        job.run(0.1)
+        standby.loop.stalled = False
+        job.run(1)
+    assert partials.start > 0
+    for _ in range(40):
+        job.send({"k": "a"})
+        job.run(0.1)
+    job.request_checkpoints()
+    job.run(7)
+    assert standby.worker.shards[0].live is copy
+    monkeypatch.setattr(Combiner, "checkpoint", lambda _: pytest.fail("it checkpoints"))
+    job.crash(owner)
+    job.run(3)
+    assert standby.worker.shards[0].role.owns
+    assert not job.exits
+
+
+def test_a_copy_that_is_behind_an_earlier_answer_is_passed_over(script, monkeypatch):
+    job, owner, standby = pair(script, standbys=1)
+    monkeypatch.setattr(standby.worker.shards[0], "_receive", lambda *_: asyncio.sleep(0))
+    job.send({"k": "a"})
+    assert job.ask(owner) == [{"k": "a", "n": 1}]
+    assert job.ask(standby, fresh=False) == []
+    assert job.ask(standby, fresh=False, seen=owner.gatherer.seen) == [{"k": "a", "n": 1}]
+    assert job.ask(standby, fresh=False) == [{"k": "a", "n": 1}]
+
+
+def test_a_standby_follows_an_owner_that_has_lost_the_checkpoint(script):
+    job, owner, standby = pair(script, standbys=1)
+    for _ in range(3):
+        job.send({"k": "a"}, {"k": "a"})
+        job.run(0.2)
+        job.request_checkpoints()
+        job.run(0.2)
+    log = job.brokers.partition(job.names.checkpoints, 0)
+    log.trim(log.end)
+    job.send({"k": "a"})
+    job.brokers.unread = {0}
+    job.processes[0] = new = job.new_process(COUNT, standbys=1)
+    job.crash(owner)
+    job.run(2)
+    job.brokers.unread = set()
+    job.run(5)
+    for process in new, standby:
+        assert process.worker.shards[0].live.positions() == {"result": {0: 7}}
