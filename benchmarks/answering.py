@@ -4,8 +4,6 @@ The worker has one core to itself. The broker, the producers and the clients sha
 """
 
 import asyncio
-import itertools
-import multiprocessing
 import os
 import random
 import sys
@@ -19,9 +17,10 @@ import numpy as np
 import psutil
 
 from benchmarks import markdown
-from benchmarks.drain.filling import connect, filled, requests
+from benchmarks.drain.filling import filled
 from benchmarks.drain.workloads import WORKLOADS
 from benchmarks.meter import OTHER_CORES, PATIENCE, Meter
+from benchmarks.steady import steady_load
 from benchmarks.workload import JOB, PARTITIONS, cluster
 from streamagg import AsyncClient, AsyncProducer, Client, Position
 from tests.harness import STREAMAGG
@@ -49,21 +48,6 @@ def _percentiles(seconds: list[float]) -> str:
     return f"p50 {p50:.1f} ms, p99 {p99:.1f} ms, of {len(seconds):,}"
 
 
-def _load(address: str, topic: str, seconds: int) -> None:
-    """A batch for each partition every 5 ms, which is librdkafka's default linger."""
-    keyed, step = WORKLOADS["keyed"], _RATE // 200
-    events = keyed.make(size := 5 * _RATE, keyed.keys)
-    cuts = (slice(start, start + step) for start in range(0, size, step))
-    sends = itertools.cycle([requests(topic, events.messages(rows), keyed) for rows in cuts])
-    with connect(address) as broker:
-        started = time.monotonic()
-        for sent in range(0, seconds * _RATE, step):
-            broker.sendall(next(sends))
-            time.sleep(max(0, started + sent / _RATE - time.monotonic()))
-    if time.monotonic() - started > 1.02 * seconds:
-        sys.exit("the load fell short of its rate")
-
-
 async def _probe(address: str, topic: str, url: str, seconds: int) -> list[float]:
     async def one(number: int) -> float:
         started, user = time.monotonic(), f"probe{number}"
@@ -83,13 +67,10 @@ async def _probe(address: str, topic: str, url: str, seconds: int) -> list[float
 def freshness(kafka: Any, seconds: int) -> Iterator[Figure]:
     kafka.create("steady", PARTITIONS)
     with _worker(kafka, "steady") as (meter, url), Client(url) as client:
-        arguments = kafka.address, "steady", _WARM_UP + seconds
-        load = multiprocessing.get_context("spawn").Process(target=_load, args=arguments)
-        load.start()
-        delays = asyncio.run(_probe(kafka.address, "steady", url, _WARM_UP + seconds))
-        load.join()
+        with steady_load(kafka.address, "steady", whole := _WARM_UP + seconds, _RATE):
+            delays = asyncio.run(_probe(kafka.address, "steady", url, whole))
         counted = sum(row["n"] for row in client.table("result", fresh=True))
-        if load.exitcode or counted != arguments[2] * _RATE + len(delays):
+        if counted != whole * _RATE + len(delays):
             sys.exit("the count is wrong")
         kept = delays[len(delays) * _WARM_UP // (_WARM_UP + seconds) :]
         yield f"From `send` to the row in a query, at {_RATE:,} events/s", _percentiles(kept)

@@ -84,7 +84,8 @@ class Process:
 
 class Worker(Process):
     def __init__(self, address, *arguments, command=STREAMAGG):
-        super().__init__("worker", "--broker", address, "--port", 0, *arguments, command=command)
+        port = () if "--port" in arguments else ("--port", 0)
+        super().__init__("worker", "--broker", address, *port, *arguments, command=command)
 
     @property
     def url(self):
