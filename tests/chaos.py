@@ -4,6 +4,7 @@
 
 Every answer along the way must equal a count kept by the producer. After each round of faults,
 production pauses, and the whole of each table and of its results topic must equal that count too.
+Workers with old and new tables run side by side. With an even seed, each shard has a standby.
 """
 
 import contextlib
@@ -22,7 +23,7 @@ from chaos_count import KEYS, PARTITIONS, Production, Table, wrong_groups
 from confluent_kafka import KafkaException
 from harness import Kafka, eventually
 
-from streamagg import UnavailableError
+from streamagg import UnavailableError, UsageError
 
 WORKERS, SHARDS = 3, 4
 ROUND = 50  # faults
@@ -39,6 +40,7 @@ WEIGHTS = {
     "add_table": 2,
     "change_table": 1,
     "drop_table": 1,
+    "roll_back": 1,
 }
 
 
@@ -60,6 +62,7 @@ class Chaos:
         self.production = Production(self.kafka, "chaos", seed)
         self._jobs = [STEADY]  # the tables of each version
         self._versions = {}  # by worker
+        self._standbys, self._carried = 1 - seed % 2, None  # a table that was rolled back
         self._stalls = {}  # timers, by worker
         self._background = ThreadPoolExecutor(1)
         self._outage = self._background.submit(dict)
@@ -72,7 +75,9 @@ class Chaos:
         if not (job := self._folder / f"job{version}.py").exists():
             tables = "".join(table.source(name) for name, table in self._jobs[-1].items())
             job.write_text(f"from streamagg import Topic, Window\ntopic = Topic('chaos')\n{tables}")
-        worker = self.kafka.worker("--job", job, "--shards", SHARDS, "--drop-table", "changing")
+        flags = ["--shards", SHARDS, "--standbys", self._standbys]
+        flags += [] if self._carried else ["--drop-table", "changing"]
+        worker = self.kafka.worker("--job", job, *flags)
         self._versions[worker] = version
 
     def _is_current(self, worker):
@@ -82,12 +87,16 @@ class Chaos:
         stalled = [worker for worker, timer in self._stalls.items() if timer.is_alive()]
         return [worker for worker in self._versions if worker not in stalled]
 
-    def _replace_ended(self):
-        """Only a change of tables may end a worker unasked."""
-        for worker in [each for each in self._versions if each.process.poll() is not None]:
-            if self._is_current(worker) or "has changed the job's tables" not in worker.log:
-                raise RuntimeError(f"a worker has ended:\n{worker.log}")
+    def _replace_outdated(self, most=WORKERS):
+        for worker in [each for each in self._awake() if not self._is_current(each)][:most]:
             del self._versions[worker]
+            assert worker.stop() == 0, worker.log
+            self._replace_ended()
+
+    def _replace_ended(self):
+        """Nothing may end a worker unasked."""
+        for worker in (each for each in self._versions if each.process.poll() is not None):
+            raise RuntimeError(f"a worker has ended:\n{worker.log}")
         while len(self._versions) < WORKERS or not any(map(self._is_current, self._versions)):
             self._start()
 
@@ -116,20 +125,24 @@ class Chaos:
 
     # The job
 
-    def _revise(self, tables):
+    def _revise(self, tables, carried=None):
         for worker in filter(self._is_current, self._versions):
             worker.says("assigned", 120)  # or it might join later, and undo the change
         self._jobs.append(tables)
+        self._carried = carried
 
     def add_table(self):
         others = [table for table in CHANGING if table != self._jobs[-1].get("changing")]
-        self._revise({**STEADY, "changing": self._random.choice(others)})
+        self._revise({**STEADY, "changing": self._carried or self._random.choice(others)})
 
     def change_table(self):
         self.add_table()
 
     def drop_table(self):
         self._revise(STEADY)
+
+    def roll_back(self):
+        self._revise(STEADY, self._jobs[-1]["changing"])
 
     # Brokers
 
@@ -177,12 +190,13 @@ class Chaos:
         if serving := [worker for worker in self._awake() if "serving at" in worker.log]:
             worker = self._random.choice(serving)
             name = self._random.choice(list(self._jobs[self._versions[worker]]))
-            with contextlib.suppress(UnavailableError):
+            is_gone = [] if self._is_current(worker) or name in STEADY else [UsageError]
+            with contextlib.suppress(UnavailableError, *is_gone):
                 self._check_answer(worker, name, fresh=False, timeout=0.5)
 
     def _check_fresh_answers(self):
         worker = self._some_worker("assigned")
-        for name in self._jobs[-1]:
+        for name in self._jobs[-1] if all(map(self._is_current, self._versions)) else STEADY:
             self._check_answer(worker, name, timeout=120)
 
     def check_everything(self):
@@ -190,6 +204,7 @@ class Chaos:
 
         def healed():
             self._replace_ended()
+            self._replace_outdated()
             return len(self._awake()) == sum(map(self._is_current, self._versions)) == WORKERS
 
         self._outage.result()
@@ -200,7 +215,7 @@ class Chaos:
             for name, table in self._jobs[-1].items():
                 self._check_table(name, table.rows(records), end)
             listed = "streamagg.chaos.changing" in self.kafka.topics()
-            assert listed == ("changing" in self._jobs[-1])
+            assert listed == bool("changing" in self._jobs[-1] or self._carried)
         return sum(end.values())
 
     def _check_table(self, name, expected, end):
@@ -221,7 +236,7 @@ class Chaos:
 
     def _next_fault(self):
         present = "changing" in self._jobs[-1]
-        impossible = ["add_table"] if present else ["change_table", "drop_table"]
+        impossible = ["add_table"] if present else ["change_table", "drop_table", "roll_back"]
         if not self._outage.done():  # with two brokers away, nothing can be written
             impossible += ["kill_broker", "stall_broker", "stop_broker"]
         possible = {name: weight for name, weight in WEIGHTS.items() if name not in impossible}
@@ -236,6 +251,7 @@ class Chaos:
             self.faults[fault] += 1
             print(f"{number} {fault}, at {time.monotonic() - started:.0f} s", flush=True)
             self._replace_ended()
+            self._replace_outdated(most=self._random.randint(0, 1))
             time.sleep(self._random.uniform(0, 2))
             self._check_any_answer()
             if number % ROUND == 0 and number < len(faults):

@@ -7,7 +7,7 @@ from chaos_count import Table, wrong_groups
 @pytest.mark.timeout(420)
 def test_a_short_chaos_run_ends_exact(java, tmp_path):
     faults = ["add_table", "kill_worker", "kill_broker", "stall_worker", "change_table"]
-    faults += ["stop_worker", "drop_table", "add_table"]
+    faults += ["stop_worker", "roll_back", "add_table", "drop_table", "add_table"]
     with three_brokers() as brokers, Chaos(brokers, tmp_path, seed=0) as chaos:
         assert chaos.run(faults) > 1000
 

@@ -37,8 +37,9 @@ def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, to
     old.table("counts")
     _, end = kafka.spans(f"streamagg.{topic}._partials")[0]
     new = kafka.worker("--job", job)
-    assert old.ends() == 1
-    assert "another worker has changed the job's tables" in old.log
+    new.says("assigned")
+    assert old.table("counts").rows == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
+    assert old.stop() == 0
     assert new.table("counts").rows == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
     shares = new.table("shares")
     assert shares.rows == [{"k": "a", "total": 20}, {"k": "b", "total": 4}]
@@ -50,7 +51,7 @@ def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, to
     assert {partial.table.split("@")[0] for each in sent for partial in each.partials} == {"shares"}
 
 
-def test_a_changed_or_missing_table_is_refused_until_it_is_dropped(kafka, topic, job):
+def test_a_changed_table_is_refused_until_it_is_dropped(kafka, topic, job):
     worker = kafka.worker("--job", job)
     worker.table("counts")
     eventually(lambda: kafka.results(f"streamagg.{topic}.counts"))
@@ -59,7 +60,9 @@ def test_a_changed_or_missing_table_is_refused_until_it_is_dropped(kafka, topic,
     def refusal(*flags):
         return kafka.run("worker", "--port", 0, "--job", job, *flags, status=2).stderr
 
-    assert "a table 'shares' that this worker lacks" in refusal("--table", "counts")
+    lacking = kafka.worker("--job", job, "--table", "counts")
+    lacking.says("lacks the job's table 'shares', which is paused .* --drop-table shares")
+    lacking.stop()
     assert "the job has 1 shards, not 2" in refusal("--shards", 2)
     changed = "--table", "shares", "--name", "counts", "--by", "v", "--agg", "n=count()"
     assert "by: was k=k, is now v=v" in refusal(*changed)

@@ -29,6 +29,7 @@ class Deployment:
         self.kafka, self.topic, self.production = kafka, topic, Production(kafka, topic, 0)
         self._folder, self._standbys, self._ports = folder, standbys, free_ports(4)
         self.workers, self.answers = {}, Counter()  # by port; by table
+        self._faults = []
 
     def job(self, tables):
         lines = "".join(table.source(name) for name, table in tables.items())
@@ -53,6 +54,8 @@ class Deployment:
                 meanwhile(new)
             assert self.workers.pop(port).stop() == 0
             assert {w.get("/readyz")[0] for w in self.workers.values()} == {200}
+            enough = self.answers["totals"] + 8  # two through each URL
+            eventually(lambda: self._faults or self.answers["totals"] > enough)  # noqa: B023
 
     def check(self, name, answer):
         exact = [NEW[name].rows(self.production.records(at)) for at in answer.shards.values()]
@@ -62,7 +65,7 @@ class Deployment:
     @contextlib.contextmanager
     def checking(self):
         """One client asks without pause, and changes workers all the time."""
-        stop, faults, last = threading.Event(), [], defaultdict(Position)
+        stop, faults, last = threading.Event(), self._faults, defaultdict(Position)
 
         def ask():
             try:
@@ -125,7 +128,6 @@ def test_a_table_is_added_rolled_back_and_added_again(kafka, topic, tmp_path, st
                 kafka.trim(topic, partition, offset)
             job.roll(NEW, is_paused)
             job.check("added", next(iter(job.workers.values())).table("added", fresh=False))
-        assert job.answers["totals"] > 100
         job.is_exact(shards=1)
     finally:
         job.production.finish()
