@@ -4,11 +4,13 @@ python tests/simulator.py 100000      seeds 0 to 99999
 python tests/simulator.py 1 4711      one seed, 4711
 
 The tables of every fifth seed are of upserts. Of the other jobs, a third read several topics.
+The job of every seventh seed is resharded.
 """
 
 import sys
 
 from simulation.deploys import deployed
+from simulation.resharding import RESHARDED
 from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertWorld
 from simulation.world import World
@@ -17,6 +19,7 @@ from upsert_cases import in_small_blocks
 
 def simulate(seed, wanted=lambda world: True):
     kind = UpsertWorld if seed % 5 == 4 else TopicsWorld if seed % 3 == 2 else World
+    kind = RESHARDED[kind] if seed % 7 == 6 else kind
     world = (deployed(kind) if seed % 4 == 1 else kind)(seed)
     try:
         if wanted(world):

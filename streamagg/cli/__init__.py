@@ -23,6 +23,7 @@ _COMMANDS = {
     "dump": "Print a topic's log, to replay or produce later.",
     "status": "Show each live table's lag, rejects and size.",
     "verify": "Recompute live tables from the log, and compare.",
+    "reshard": "Split a job's shards, with its workers stopped.",
     "reset": "Delete a job's own topics and its group.",
 }
 _CLIENTS = "query", "sql", "status"

@@ -8,7 +8,7 @@ the log, whoever sent them and however often, and even if some were never read.
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from streamagg.engine import checkpoints, chunks, format1
@@ -203,9 +203,13 @@ class Combiner:
         self.checkpointed, self.checkpoint_bytes = self.consumed, size
         self.bytes_since_checkpoint = 0
 
+    @property
+    def stored_roster(self) -> Roster | UnsetType:
+        return self._roster if self.job.inputs.several else UNSET
+
     def _parts(self) -> Iterator[Checkpoint | TableHead | bytes]:
-        roster = self._roster if self.job.inputs.several else UNSET
-        yield Checkpoint(self.consumed, {}, self._chunks, roster, self._carried.since or UNSET)
+        carried = self._carried.since or UNSET
+        yield Checkpoint(self.consumed, {}, self._chunks, self.stored_roster, carried)
         yield from self._carried.parts()
         for id, merged in self.tables.items():
             yield from merged.store(id)

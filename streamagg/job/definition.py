@@ -46,6 +46,7 @@ class Definition(msgspec.Struct, frozen=True, tag="definition"):
     upgraded: bool = False  # it began in format 1
     dropping: list[str] = []  # tables whose results topics must go before anything is emitted
     topics: dict[str, Life] | msgspec.UnsetType = msgspec.UNSET  # only in a job of several
+    successor: bytes | msgspec.UnsetType = msgspec.UNSET  # the id that a reshard is about to log
 
     @property
     def lives(self) -> Mapping[str, Life]:
@@ -159,7 +160,7 @@ def define(topic: Topic, shards: int, starts: dict[int, int], id: bytes = _LOCAL
         raise UsageError(f"a job has from 1 to {MOST_SHARDS} shards, not {shards}")
     if not topic.tables:
         raise UsageError(f"topic {topic.name!r} has no tables: add one with its `table` method")
-    tables = {name: LoggedTable(1, fingerprint(topic, name), _build(id)) for name in topic.tables}
+    tables = {name: LoggedTable(1, fingerprint(topic, name), build_of(id)) for name in topic.tables}
     tables = _placed(tables, topic, shards)
     if topic.subscription.several:
         return Definition(1, shards, {}, tables, id, topics={})
@@ -177,19 +178,19 @@ def revise(
     """The definition that a worker needs: the logged one, or its next revision.
 
     Tables may be added, and dropped by name. The worker may lack some, if it has one of the job's.
-    Any other difference is refused. `id` is random, and
-    names whatever is new: the added tables, or a job of format 1.
+    Any other difference is refused. `id` is random, and names whatever is new: the added tables, or
+    a job of format 1. A reshard that has not been committed is called off.
     """
     if shards not in (None, logged.shards):
         raise UsageError(
-            f"the job has {logged.shards} shards, not {shards}. Leave out --shards, or start "
-            "afresh under another --app"
+            f"the job has {logged.shards} shards, not {shards}. Leave out --shards, which is only "
+            "for a new job. `streamagg reshard` splits a job's shards, and nothing joins them"
         )
     wanted = {name: fingerprint(topic, name) for name in topic.tables}
     kept = {}
     for name, table in logged.tables.items():
         strictly = bool(logged.id) and name in drop
-        if name in wanted and _is_same(table, wanted[name], strictly=strictly):
+        if name in wanted and is_same(table, wanted[name], strictly=strictly):
             upgraded = msgspec.structs.replace(table, fingerprint=wanted[name])
             kept[name] = table if logged.id else upgraded
         elif name in drop:
@@ -201,7 +202,7 @@ def revise(
     revision = logged.revision + 1
     tables = {name: kept.get(name) or _added(logged, wanted[name], id, extent) for name in wanted}
     tables = _placed(tables | kept, topic, logged.shards)
-    if tables == logged.tables and logged.id:
+    if tables == logged.tables and logged.id and not logged.successor:
         return logged
     partitions = max(len(extent.earliest), len(logged.starts))
     return msgspec.structs.replace(
@@ -211,13 +212,14 @@ def revise(
         id=logged.id or id,
         upgraded=logged.upgraded or not logged.id,
         dropping=sorted({*logged.dropping, *logged.tables.keys() - kept}),
+        successor=msgspec.UNSET,
     )
 
 
 def _added(logged: Definition, wanted: dict[str, str], id: bytes, extent: Extent) -> LoggedTable:
     starts = {p: at for p, at in extent.earliest.items() if at > logged.starts.get(p, -1)}
     starts |= extent.chosen or {}
-    return LoggedTable(logged.revision + 1, wanted, _build(id), starts, dict(extent.latest))
+    return LoggedTable(logged.revision + 1, wanted, build_of(id), starts, dict(extent.latest))
 
 
 def _placed(tables: dict[str, LoggedTable], topic: Topic, shards: int) -> dict[str, LoggedTable]:
@@ -269,7 +271,7 @@ def _inputs(topic: str, partitions: int) -> list[tuple[str, int]]:
     return [(topic, partition) for partition in range(partitions)]
 
 
-def _build(id: bytes) -> str:
+def build_of(id: bytes) -> str:
     return id[:6].hex()
 
 
@@ -277,7 +279,7 @@ def fingerprint(topic: Topic, name: str) -> dict[str, str]:
     return {"format": topic.message_format.describe(), **topic.tables[name].describe()}
 
 
-def _is_same(logged: LoggedTable, wanted: dict[str, str], *, strictly: bool) -> bool:
+def is_same(logged: LoggedTable, wanted: dict[str, str], *, strictly: bool) -> bool:
     """Format 1 let parameters differ between starts, and a table built then may rely on that."""
     ignored = {} if logged.build or strictly else {PARAMETERS: ""}
     return logged.fingerprint | ignored == wanted | ignored

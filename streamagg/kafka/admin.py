@@ -1,4 +1,4 @@
-"""Creating, describing, trimming and deleting topics, and deleting groups."""
+"""Creating, describing, growing, trimming and deleting topics; describing and deleting groups."""
 
 import asyncio
 import contextlib
@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from aiokafka.protocol.admin import (
+    CreatePartitionsRequest,
     DeleteGroupsRequest,
     DeleteRecordsRequest,
     DeleteTopicsRequest,
     DescribeConfigsRequest,
+    DescribeGroupsRequest,
 )
 from aiokafka.protocol.coordination import FindCoordinatorRequest
 
@@ -49,6 +51,27 @@ async def ensure_topic(
         return len(await retry_for(_SPREADING_SECONDS, lambda: cluster.offsets(topic, EARLIEST)))
 
     return await retry_for(REQUEST_SECONDS, create)
+
+
+async def add_partitions(cluster: Cluster, topic: str, total: int) -> None:
+    """It returns once the topic has so many, or more, and each has a leader."""
+
+    async def add() -> None:
+        if len(await cluster.partitions(topic)) < total:
+            request = CreatePartitionsRequest([(topic, (total, None))], _TIMEOUT_MS, False)
+            ((_, code, detail),) = (await _ask_controller(cluster, request)).topic_errors
+            if code != codes.INVALID_PARTITIONS:  # which says that it has them already
+                cluster.check(code, "add partitions to", topic, detail)
+        await retry_for(_SPREADING_SECONDS, lambda: cluster.offsets(topic, EARLIEST, range(total)))
+
+    await retry_for(REQUEST_SECONDS, add)
+
+
+async def replicas(cluster: Cluster, topic: str) -> int:
+    """Its replication factor."""
+    ((code, _, _, partitions, *_),) = (await cluster.metadata([topic])).topics
+    cluster.check(code, "look up", topic)
+    return min(len(nodes) for _, _, _, nodes, *_ in partitions)
 
 
 async def topic_config(cluster: Cluster, topic: str) -> dict[str, str]:
@@ -105,18 +128,38 @@ async def _ask_controller(cluster: Cluster, request: Any) -> Any:
     return await cluster.send(request, controller if controller >= 0 else None)
 
 
+async def _ask_coordinator(cluster: Cluster, group: str, request: Any) -> Any:
+    await cluster.metadata([])  # which has the coordinator's address
+    found = await cluster.send(FindCoordinatorRequest(group, 0))
+    cluster.check(found.error_code, "find group", group)
+    return await cluster.send(request, found.coordinator_id)
+
+
+def _still_running(cluster: Cluster, group: str) -> StreamaggError:
+    return StreamaggError(
+        f"group {group!r} still has workers. Stop them first; "
+        f"a killed one counts for {cluster.broker.session_ms / 1000:g} s more"
+    )
+
+
+async def require_no_members(cluster: Cluster, group: str) -> None:
+    async def describe() -> None:
+        response = await _ask_coordinator(cluster, group, DescribeGroupsRequest([group]))
+        ((code, _, _, _, _, members, *_),) = response.groups
+        if code != codes.GROUP_ID_NOT_FOUND:
+            cluster.check(code, "describe group", group)
+        if members:
+            raise _still_running(cluster, group)
+
+    await retry_for(REQUEST_SECONDS, describe)
+
+
 async def delete_group(cluster: Cluster, group: str) -> None:
     async def delete() -> None:
-        await cluster.metadata([])  # which has the coordinator's address
-        found = await cluster.send(FindCoordinatorRequest(group, 0))
-        cluster.check(found.error_code, "find group", group)
-        request = DeleteGroupsRequest([group])
-        ((_, code),) = (await cluster.send(request, found.coordinator_id)).results
+        response = await _ask_coordinator(cluster, group, DeleteGroupsRequest([group]))
+        ((_, code),) = response.results
         if code == codes.NON_EMPTY_GROUP:
-            raise StreamaggError(
-                f"group {group!r} still has workers. Stop them first; "
-                f"a killed one counts for {cluster.broker.session_ms / 1000:g} s more"
-            )
+            raise _still_running(cluster, group)
         if code != codes.GROUP_ID_NOT_FOUND:
             cluster.check(code, "delete group", group)
 

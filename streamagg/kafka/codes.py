@@ -12,6 +12,7 @@ from streamagg.worker.interfaces import MissingTopicError, RefusedError
 OFFSET_OUT_OF_RANGE = 1
 INVALID_SESSION_TIMEOUT = 26
 TOPIC_ALREADY_EXISTS = 36
+INVALID_PARTITIONS = 37
 NON_EMPTY_GROUP = 68
 GROUP_ID_NOT_FOUND = 69
 

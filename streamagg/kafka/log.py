@@ -38,6 +38,9 @@ class KafkaLog(Cluster):
     ) -> int:
         return await admin.ensure_topic(self, topic, partitions, replicas, config)
 
+    async def add_partitions(self, topic: str, total: int) -> None:
+        await admin.add_partitions(self, topic, total)
+
     async def topic_config(self, topic: str) -> Mapping[str, str]:
         return await admin.topic_config(self, topic)
 

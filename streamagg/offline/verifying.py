@@ -105,9 +105,12 @@ class Verification:
         self._open_partition = -1
 
     def _comparable(self, shard: int, assembly: Assembly) -> Ints:
-        """Without the windows that the live shard has dropped."""
-        snapshot = self._snapshots[shard]
-        return assembly.comparable(snapshot.first_kept, overdue=bool(snapshot.overdue))
+        """Without the windows that the live shard has dropped.
+
+        After a reshard, one shard has the count of the overdue records of several.
+        """
+        overdue = any(snapshot.overdue for snapshot in self._snapshots.values())
+        return assembly.comparable(self._snapshots[shard].first_kept, overdue=overdue)
 
     def add(self, partition: int, records: Records) -> None:
         ends = {s: snapshot.position.get(partition, 0) for s, snapshot in self._snapshots.items()}

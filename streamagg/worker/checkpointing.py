@@ -1,6 +1,6 @@
 """A shard's checkpoints in the log: restoring from them, writing them, and trimming behind them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from streamagg.engine.checkpoints import Furthest, TrimPoint
@@ -91,8 +91,11 @@ class Checkpoints:
         """
         await retry_for(_LONGEST_FAILURE, self._context.control.confirm)
         await self.adopt(combiner)
+        return await self.append(combiner.checkpoint(), combiner.consumed)
+
+    async def append(self, pieces: Iterable[bytes], consumed: int) -> int:
         append, offsets = partial(self._log.append, self._names.checkpoints, self._shard), []
-        chunks = self._context.split(combiner.checkpoint(), self._job.id, combiner.consumed)
+        chunks = self._context.split(pieces, self._job.id, consumed)
         while chunk := await self._executor(lambda: next(chunks, None)):
             offsets.append(await retry_for(_LONGEST_FAILURE, partial(append, Messages.of(chunk))))
         return offsets[0]

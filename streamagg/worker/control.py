@@ -36,6 +36,10 @@ class ChangedJobError(StreamaggError):
     """The job is no longer one that this worker can work on."""
 
 
+class ReshardedError(ChangedJobError):
+    """The job has other shards than this worker's, or is being given them."""
+
+
 class Control:
     """What the control topic has said so far. Several tasks may read it at once."""
 
@@ -126,9 +130,13 @@ class Control:
             entry.id == known.id or (entry.upgraded and not known.id)
         ):
             self.definition = entry
+        elif entry.revision == known.revision + 1 and entry.id == known.successor:
+            self.definition, self.reports = entry, {}
+            self.presences.forget_all()
 
     def _update_job(self) -> None:
         if self._job and self.definition and self.definition is not self._job.definition:
+            _check_shards(self.definition, self._job.definition)
             before, self._job = self._job, self._job.revised(self.definition)
             if self._job is not before:
                 self.news.tell()
@@ -185,3 +193,15 @@ class Control:
         """Or the topic would keep a message for each URL that a worker ever had."""
         key = Column.of([f"presence/{self.presences.url}/0"])
         await self._log.append(self._topic, 0, Messages(key, Column.blank(1)))
+
+
+def _check_shards(logged: Definition, own: Definition) -> None:
+    if logged.id != own.id:
+        raise ReshardedError(
+            f"the job was resharded from {own.shards} shards to {logged.shards}. Start this "
+            f"worker again, with --shards {logged.shards} or without that flag"
+        )
+    if logged.successor != own.successor:
+        raise ReshardedError(
+            "`streamagg reshard` is splitting the job. Start this worker again once it has ended"
+        )

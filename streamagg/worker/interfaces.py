@@ -124,6 +124,9 @@ class Log(Readable, Protocol):
     ) -> int:
         """Create a topic unless it exists. Returns how many partitions it has."""
 
+    async def add_partitions(self, topic: str, total: int) -> None:
+        """A topic that has so many already, or more, is no error."""
+
     async def topic_config(self, topic: str) -> Mapping[str, str]:
         """The settings that the broker reports, which need not be all of Kafka's."""
 

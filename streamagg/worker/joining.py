@@ -99,7 +99,7 @@ class Joining:
         for name in logged.dropping:
             await self._control.confirm()
             if self._control.definition is logged:
-                logger.info("dropping table %r and its results topic", name)
+                logger.info("deleting the old results topic of table %r", name)
                 await self._log.delete_topic(self._names.results(name))
         return after_dropping(logged)
 

@@ -41,6 +41,9 @@ class Presences:
     def own(self) -> Presence | None:
         return self.present.get(self.url)
 
+    def forget_all(self) -> None:
+        self.present, self._heard = {}, {}
+
     def hear(self, presence: Presence) -> bool:
         """Returns whether anything has changed."""
         changed = self.present.get(presence.url) != presence

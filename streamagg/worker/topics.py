@@ -65,6 +65,12 @@ class Topics:
         for topic in self._names.partials, self._names.checkpoints:
             await self._ensure_state(topic, shards, _FOR_EVER, _SMALL_SEGMENTS)
 
+    async def grow_shards(self, shards: int) -> None:
+        """A job passes over any partitions that it has no shard for."""
+        await self.ensure_shards(1)
+        for topic in self._names.partials, self._names.checkpoints:
+            await self._log.add_partitions(topic, shards)
+
     async def ensure_rejected(self) -> int:
         """Returns its limit on the size of a batch."""
         await self._ensure(self._names.rejected, 1, {}, {})

@@ -15,7 +15,7 @@ from registry import StandIn, record
 
 README = ROOT / "README.md"
 WITH_OWN_TESTS = {"alerts.md", "debezium.md", "exporting.md", "faust.md", "spark.md", "tutorial.md"}
-WITH_OWN_TESTS |= {"embedding.md"}
+WITH_OWN_TESTS |= {"embedding.md", "resharding.md"}
 NOT_RUN = {"benchmarks.md", "kubernetes.md"}
 WITH_SESSIONS = [page for page in PAGES if any(map(is_live, sessions(page)))]
 WITH_SCRIPTS = [

@@ -31,7 +31,7 @@ from streamagg.worker.fetching import fetch, offset_of
 
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_SSL", "BARE": "SASL_PLAINTEXT"}
 SESSION_SECONDS = 2.5
-ROLES = ("worker", "produce", "dump", "replay", "verify", "reset")  # each is a user too
+ROLES = ("worker", "produce", "dump", "replay", "verify", "reshard", "reset")  # each is a user too
 PLAIN = "org.apache.kafka.common.security.plain.PlainLoginModule required"
 SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required"
 # The broker reads this same text, so Java says what the escapes mean.
@@ -387,5 +387,7 @@ def test_each_command_works_with_the_permissions_in_the_manual(
     with pytest.raises(StreamaggError, match="AUTHORIZATION_FAILED"):
         asyncio.run(trim_as("dump"))
 
+    assert "WARNING" not in run("reshard", *job, "--shards", 2, "--yes").stderr
+    assert len(kafka.spans(results)) == 2
     run("reset", *job, "--yes")
     eventually(lambda: not any(name.startswith(f"app.{topic}") for name in kafka.topics()))

@@ -5,6 +5,7 @@ import traceback
 import msgspec
 
 from simulation.deploys import Deployed
+from simulation.resharding import Resharded
 from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertWorld
 from streamagg import Position
@@ -14,6 +15,7 @@ from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Report
 from streamagg.engine.processor import Processor
+from streamagg.engine.splitting import Split
 from streamagg.engine.upsert_table import UpsertShardTable
 from streamagg.engine.windowed_table import WindowedShardTable
 from streamagg.errors import UnavailableError
@@ -25,7 +27,7 @@ from streamagg.job.subscription import Subscription
 from streamagg.tables.result_set import ResultSet
 from streamagg.tables.state import StoredState
 from streamagg.tables.upserts.state import UpsertState
-from streamagg.worker import emitting, joining
+from streamagg.worker import control, emitting, joining, resharding
 from streamagg.worker.checkpointing import Checkpoints
 from streamagg.worker.context import Context
 from streamagg.worker.dead_letters import DeadLetters
@@ -152,7 +154,7 @@ def serve_at_once(real, self, combiner, end):
 # Workers that outlive their job
 
 
-@without("ids", definition, "_build")
+@without("ids", definition, "build_of")
 def number_tables_by_revision(real, id):
     return ""
 
@@ -336,6 +338,65 @@ def forget_at_once(real, self, stored):
 def stamp_only_new_groups(real, *args):
     rows, left = real(*args)
     return rows, left[:0]
+
+
+# Resharding
+
+
+def without_in_reshard(rule, owner, name, wanted=bool):
+    RUNS[rule] = lambda world: isinstance(world, Resharded) and wanted(world)
+    return without(rule, owner, name)
+
+
+def windows(world):
+    spans = world.specs["first"].spans
+    return spans and spans.grace is not None and world.specs["first"].by
+
+
+@without_in_reshard("the fence", control, "_check_shards")
+def stop_only_at_the_commit(real, logged, own):
+    real(msgspec.structs.replace(logged, successor=own.successor), own)
+
+
+@without_in_reshard("calling a reshard off", joining, "revise")
+def run_under_the_fence(real, logged, *args):
+    unfenced = msgspec.structs.replace(logged, successor=msgspec.UNSET)
+    return logged if real(unfenced, *args) is unfenced else real(logged, *args)
+
+
+@without_in_reshard("committing right after the fence", control.Control, "_accept")
+def commit_whenever(real, self, chunk, entry):
+    known = self.definition
+    if known and isinstance(entry, definition.Definition) and entry.shards > known.shards:
+        self.definition = msgspec.structs.replace(
+            known, revision=entry.revision - 1, successor=entry.id
+        )
+    real(self, chunk, entry)
+
+
+@without_in_reshard("the partials past a parent's checkpoint", resharding.Resharding, "_restore")
+async def split_the_checkpoint(real, self, job, shard):
+    return (await Checkpoints(self._context, job, shard, self._executor).restore())[0]
+
+
+@without_in_reshard("a child's own offset", Split, "checkpoint")
+def keep_the_parents_offset(real, self, child, consumed):
+    return real(self, child, self._parent.consumed)
+
+
+@without_in_reshard("a child's own keys", Split, "_share")
+def give_each_child_all(real, self, id, child):
+    return self._tables[id].store(id)
+
+
+@without_in_reshard("a child's watermark", Split, "_head", windows)
+def start_time_again(real, self, id, child):
+    return msgspec.structs.replace(real(self, id, child), watermark=None)
+
+
+@without_in_reshard("making results topics anew", resharding.Resharding, "outdated_results")
+async def leave_old_rows(real, self):
+    return []
 
 
 # The oracle itself

@@ -99,6 +99,10 @@ class Brokers:
             self.topics[topic] = StoredTopic([Partition() for _ in range(partitions)], config)
         return len(self.topics[topic].partitions)
 
+    def add_partitions(self, writer: object, topic: str, total: int) -> None:
+        partitions = self.topic(topic).partitions
+        partitions += [Partition() for _ in range(len(partitions), total)]
+
     def delete_topic(self, writer: object, topic: str) -> None:
         for partition in self.topics.pop(topic, StoredTopic([], {})).partitions:
             partition.wake()

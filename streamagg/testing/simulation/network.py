@@ -141,6 +141,9 @@ class SimulatedLog:
     ) -> int:
         return await self._write(self._brokers.ensure_topic, topic, partitions, config)
 
+    async def add_partitions(self, topic: str, total: int) -> None:
+        await self._write(self._brokers.add_partitions, topic, total)
+
     async def topic_config(self, topic: str) -> Mapping[str, str]:
         return await self._request(lambda: self._brokers.topic(topic).config)
 
