@@ -19,6 +19,10 @@ class UnavailableError(StreamaggError):
     """
 
 
+class TooLongError(StreamaggError):
+    """A value is longer than a column can hold."""
+
+
 class InternalError(RuntimeError):
     """A bug in streamagg, met under a user's code. It must not pass for a failure of that code."""
 

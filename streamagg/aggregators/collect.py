@@ -11,7 +11,7 @@ from streamagg.aggregators.places import Places
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression
-from streamagg.columns.column import BAD, BYTES, NULL, Column
+from streamagg.columns.column import BAD, BYTES, NULL, TEXT, Column
 from streamagg.columns.decimals import as_floats
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.needs import Need
@@ -27,9 +27,10 @@ class _Collected(States):
         self._order = Places()
         self._before: Ints = np.zeros(0, np.int64)
         self._lists: Ints = np.zeros((0, 2), np.int64)
+        self._lengths: Ints = np.zeros(0, np.int64)  # of each group's texts, in all
 
     def grow(self, size: int) -> None:
-        self._lists = grown(self._lists, size)
+        self._lists, self._lengths = grown(self._lists, size), grown(self._lengths, size)
 
     def _append(self, groups: Ints, values: Column, places: Ints) -> None:
         start, end = len(self._values), len(self._values) + len(values)
@@ -37,6 +38,8 @@ class _Collected(States):
         self._places, self._before = grown(self._places, end), grown(self._before, end)
         self._places[start:end] = places
         _collect.link(self._lists, self._before, groups, start)
+        if TEXT in values.kinds:
+            np.add.at(self._lengths, groups, values.lengths * (values.kinds == TEXT))
 
     def _gather(self, groups: Ints) -> tuple[Ints, Column, Ints]:
         """How many values each group has; then the values and their places, group by group."""
@@ -61,7 +64,7 @@ class _Collected(States):
         return Column.of([ordered[a:b] for a, b in pairwise([0, *np.cumsum(sizes).tolist()])])
 
     def least_bytes(self, groups: Ints) -> Ints:
-        return len("0,") * self._lists[:, 1][groups]
+        return len("0,") * self._lists[:, 1][groups] + self._lengths[groups]
 
     def dump(self, groups: Ints) -> Any:
         sizes, values, places = self._gather(groups)
@@ -78,7 +81,8 @@ class _Collected(States):
 
     @property
     def nbytes(self) -> int:
-        return self._values.nbytes + self._places.nbytes + self._before.nbytes + self._lists.nbytes
+        arrays = self._places, self._before, self._lists, self._lengths
+        return self._values.nbytes + sum(array.nbytes for array in arrays)
 
 
 class Collect(Columnar[_Collected]):

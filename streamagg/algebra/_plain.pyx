@@ -12,7 +12,8 @@ cdef extern from "Python.h":
 cdef enum:
     TUPLE = 4  # its extension
 
-cdef object Ext = msgpack.Ext, encode = msgpack.Encoder().encode, MemoryView = builtins.memoryview
+cdef object Ext = msgpack.Ext, MemoryView = builtins.memoryview
+cdef object encode_into = msgpack.Encoder().encode_into  # as `runtime.encoding` explains
 
 
 cdef inline bint is_native(value) except -1:
@@ -46,7 +47,11 @@ cpdef object tagged(value, extension):
     try:
         if type(value) is list or type(value) is tuple:
             items = value if are_native(value) else [tagged(item, extension) for item in value]
-            return items if type(value) is list else Ext(TUPLE, encode(items))
+            if type(value) is list:
+                return items
+            data = bytearray()
+            encode_into(items, data)
+            return Ext(TUPLE, data)
         if type(value) is dict and are_texts(value):
             if are_native(value.values()):
                 return value

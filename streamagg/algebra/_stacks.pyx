@@ -158,6 +158,11 @@ cdef class Stacks:
             states.append(zero() if state is NOTHING else state)
         return states
 
+    def held(self, Py_ssize_t group):
+        """All the states of one group, settled or not."""
+        tops = [] if self.tops[group] is NOTHING else [self.tops[group]]
+        return tops + [state for _, state in self.under.get(group, ())]
+
     def clear(self, const int64_t[::1] groups):
         cdef Py_ssize_t row
         for row in range(groups.shape[0]):

@@ -1,6 +1,7 @@
 """What a failure of a user's code means, and telling them where it was."""
 
 import contextlib
+import errno
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -49,6 +50,11 @@ def _is_ours(file: Path) -> bool:
     return _PACKAGE in file.parents or file.suffix == ".pyx"  # a kernel's path is relative
 
 
+def _raise_if_no_memory(error: BaseException) -> None:
+    if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+        raise MemoryError(str(error)) from error
+
+
 class UserCode:
     """A context for a `map` or a `seq`, which take records.
 
@@ -64,6 +70,7 @@ class UserCode:
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if error is None or isinstance(error, _DECIDED):
             return
+        _raise_if_no_memory(error)
         if isinstance(error, ConnectionError | TimeoutError):
             raise UnavailableError(cause(error)) from error
         if isinstance(error, SystemExit):
@@ -85,6 +92,7 @@ def blaming(
     except (CodeError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
+        _raise_if_no_memory(error)
         ours = isinstance(error, StreamaggError) and not isinstance(error, UnavailableError)
         name = type(aggregator).__name__
         failure = CodeError(error if ours else f"the `{method}` of {name} failed: {cause(error)}")

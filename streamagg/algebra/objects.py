@@ -16,6 +16,7 @@ from streamagg.algebra._stacks import Stacks
 from streamagg.algebra.aggregator import Aggregator, Fold, State
 from streamagg.algebra.failures import UserCode, blaming, first_failing
 from streamagg.algebra.states import States
+from streamagg.algebra.weighing import weigh
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
@@ -26,6 +27,7 @@ class ObjectStates(States, Generic[State]):
     def __init__(self, aggregator: Aggregator[State]) -> None:
         self._aggregator, self._stacks = aggregator, Stacks()
         self._queue: deque[tuple[Ints, Stacks]] = deque()  # not yet merged
+        self._weight = self._changes = 0  # when it was last weighed, and since
         self._comb: Callable[[State, State], State] = aggregator.comb
         if isinstance(aggregator, Fold) and self._inherits(Fold.comb):
             self._comb = aggregator._comb
@@ -39,6 +41,7 @@ class ObjectStates(States, Generic[State]):
 
     def seq(self, groups: Ints, batch: Batch) -> None:
         self.merge_queued()
+        self._changes += len(groups)
         aggregator, groups = self._aggregator, np.ascontiguousarray(groups)
         if isinstance(aggregator, Fold) and self._inherits(Fold.seq):
             with UserCode():
@@ -53,12 +56,14 @@ class ObjectStates(States, Generic[State]):
         """The other's states become ours, so it must not be used again."""
         self.merge_queued()
         other.merge_queued()
+        self._changes += len(groups)
         with self._blaming_comb():
             self._stacks.comb(np.ascontiguousarray(groups), other._stacks, self._comb)
 
     def enqueue(self, groups: Ints, other: Self) -> None:
         """As `comb`, but the aggregator's code runs later, so this cannot fail."""
         other.merge_queued()
+        self._changes += len(groups)
         self._queue.append((np.ascontiguousarray(groups), other._stacks))
 
     def merge_queued(self) -> None:
@@ -117,16 +122,19 @@ class ObjectStates(States, Generic[State]):
     def clear(self, groups: Ints) -> None:
         """Make these states zero again."""
         self.merge_queued()
+        self._changes += len(groups)
         self._stacks.clear(np.ascontiguousarray(groups))
 
     def take_over(self, other: Self, groups: Ints) -> None:
         other.merge_queued()
         self._stacks = other._stacks.only(np.ascontiguousarray(groups))
+        self._changes += len(groups)
 
     def load(self, stored: Any, size: int) -> None:
         if not isinstance(stored, list) or len(stored) != size:
             raise ValueError(f"expected {size} stored states")
         self._stacks = Stacks([*stored] if self._inherits(Aggregator.load) else self._load(stored))
+        self._changes += size
 
     def _load(self, stored: list[Any]) -> list[State]:
         states: list[State] = []
@@ -136,7 +144,10 @@ class ObjectStates(States, Generic[State]):
 
     @property
     def nbytes(self) -> int:
-        return 400 * (len(self._stacks) + sum(len(queued) for _, queued in self._queue))
+        if 16 * self._changes > len(self._stacks):
+            every = self._stacks, *(queued for _, queued in self._queue)
+            self._weight, self._changes = sum(map(weigh, every)), 0
+        return self._weight
 
 
 def _copier(zero: Any) -> Callable[[], Any]:

@@ -17,7 +17,10 @@ from numpy.typing import NDArray
 
 from streamagg.algebra import _plain
 from streamagg.errors import StreamaggError
+from streamagg.runtime.encoding import encoded
 
+MOST_BYTES = 4000 << 20  # MessagePack holds nothing of 4 GiB
+_ENCODER = msgpack.Encoder()
 _ARRAY_TYPE = re.compile(r"[<>|][biufcmMSU]\d+(\[\w+])?")
 _FEW = 256  # integers, which are not worth narrowing
 
@@ -109,7 +112,7 @@ def _extended(value: Any) -> msgpack.Ext:
     extension = _EXTENSIONS.get(kind) or _EXTENSIONS.get(kind.__module__)
     if extension is None:
         raise _unstorable(kind.__name__)
-    return msgpack.Ext(extension.code, to_bytes(extension.take_apart(value)))
+    return msgpack.Ext(extension.code, _encoded(extension.take_apart(value)))
 
 
 def _put_together(code: int, parts: Any) -> Any:
@@ -118,8 +121,17 @@ def _put_together(code: int, parts: Any) -> Any:
     return _BY_CODE[code].put_together(parts)
 
 
+def _encoded(value: Any) -> bytearray:
+    return encoded(_ENCODER, _plain.tagged(value, _extended))
+
+
 def to_bytes(value: Any) -> bytes:
-    return msgpack.encode(_plain.tagged(value, _extended))
+    if len(data := _encoded(value)) > MOST_BYTES:
+        raise StreamaggError(
+            f"a state takes {len(data) >> 20:,} MiB when it is stored, and the limit is "
+            f"{MOST_BYTES >> 20:,} MiB"
+        )
+    return bytes(data)
 
 
 from_bytes = _plain.decoder(_put_together)

@@ -15,7 +15,7 @@ from decimal import Decimal
 import msgspec
 import numpy as np
 
-from streamagg.errors import StreamaggError
+from streamagg.errors import TooLongError
 
 
 def _plain(value):
@@ -32,6 +32,7 @@ def _float(str text):
 
 
 encode_json = msgspec.json.Encoder(enc_hook=_plain).encode
+cdef object encode_into = msgspec.json.Encoder(enc_hook=_plain).encode_into  # see `runtime.encoding`
 decode_json = msgspec.json.Decoder(float_hook=_float).decode
 _is_decimal = re.compile(rb"-?(0|[1-9][0-9]*)(\.[0-9]+)?").fullmatch
 
@@ -40,14 +41,15 @@ def from_list(values, bint decimals):
     kinds_array, cells_array = np.zeros(len(values), np.uint8), np.zeros(len(values), np.int64)
     cdef uint8_t[::1] kinds = kinds_array
     cdef int64_t[::1] cells = cells_array
-    cdef bytearray heap = bytearray()
+    cdef bytearray heap = bytearray(), scratch = bytearray()
     cdef Py_ssize_t row
     cdef bint exact
     for row in range(kinds.shape[0]):
         value = values[row]
         exact = decimals and type(value) is Decimal
         if type(value) is list or type(value) is dict:  # as most results of users' code are
-            data = encode_json(value)
+            data = scratch
+            encode_into(value, data)
         elif not (value is None or exact or isinstance(value, (str, int, float, bytes))):
             data = encode_json(value)
             if data[:1] not in b"[{":  # a date, a NumPy number or the like
@@ -72,7 +74,7 @@ def from_list(values, bint decimals):
             else:
                 kinds[row] = JSON
             if len(data) >> LENGTH_BITS:
-                raise StreamaggError(f"a value of {len(data):,} bytes is over the limit of 256 MiB")
+                raise TooLongError(f"a value of {len(data):,} bytes is over the limit of 256 MiB")
             cells[row] = span(len(heap), len(data))
             heap += data
     return kinds_array, cells_array, np.frombuffer(heap, np.uint8)

@@ -27,8 +27,16 @@ class _Room(mmap.mmap):
     used = 0
 
 
+def _reserved(nbytes: int) -> _Room:
+    """Under a limit on address space, there may be none to spare."""
+    for size in min(16 * nbytes, nbytes + _MOST_SPARE), nbytes:
+        with contextlib.suppress(OSError):
+            return _Room(-1, size, flags=mmap.MAP_PRIVATE)
+    raise MemoryError(f"cannot allocate {nbytes >> 20:,} MiB")
+
+
 def _room_for(nbytes: int) -> _Room:
-    room = _Room(-1, min(16 * nbytes, nbytes + _MOST_SPARE), flags=mmap.MAP_PRIVATE)
+    room = _reserved(nbytes)
     room.used = nbytes
     with contextlib.suppress(AttributeError, OSError):  # where there are no huge pages
         room.madvise(mmap.MADV_HUGEPAGE)

@@ -103,6 +103,8 @@ def values_of(series: Any) -> Values:
     elif not isinstance(series, pa.Array | pa.ChunkedArray):
         try:
             series = pa.array(series, from_pandas=True)
+        except MemoryError:  # Arrow's is an ArrowException too
+            raise
         except (pa.ArrowException, OverflowError, TypeError):
             pairs = zip(series.tolist(), series.isna().tolist(), strict=True)
             return [None if missing else plain(value) for value, missing in pairs]

@@ -220,6 +220,10 @@ class Combiner:
         """The position of each table that this shard has a part of, by name."""
         return {merged.table.name: merged.position for merged in self.tables.values()}
 
+    def sizes(self) -> dict[str, int]:
+        """About how much memory each of those takes."""
+        return {merged.table.name: merged.nbytes for merged in self.tables.values()}
+
     def merged(self, name: str) -> ShardTable:
         return self.tables[self.job.id_of(name)]
 

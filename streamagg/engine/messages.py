@@ -7,8 +7,10 @@ import msgspec
 
 from streamagg.formats.records import Records
 from streamagg.job.roster import Roster
+from streamagg.runtime.encoding import encoded
 
 _Message = TypeVar("_Message")
+_ENCODER = msgspec.msgpack.Encoder()
 
 
 class Frontier(NamedTuple):
@@ -95,8 +97,8 @@ class Report(msgspec.Struct, frozen=True, tag="report"):
 
 def pack(message: Any) -> bytes:
     """MessagePack, then its CRC-32. Stored arrays are narrow, so compressing gains little."""
-    data = msgspec.msgpack.encode(message)
-    return data + zlib.crc32(data).to_bytes(4)
+    data = encoded(_ENCODER, message)
+    return b"".join([data, zlib.crc32(data).to_bytes(4)])
 
 
 def unpack(data: bytes | memoryview, type: type[_Message]) -> _Message:

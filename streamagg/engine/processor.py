@@ -163,6 +163,11 @@ class Processor:
         partition = stops.partition_named(*self._job.inputs.origin(number)[:2])
         fold.fail(stops.explained(error, stops.at_offsets(*span, partition), stops.GO_ON))
 
+    def starts(self, number: int, offsets: range) -> dict[str, int]:
+        """By name, the tables that need some of these offsets next, and from where."""
+        folds = sorted(self._folds(number), key=lambda each: -each.end.offset)
+        return {e.state.table.name: e.end.offset for e in folds if e.end.offset in offsets}
+
     def refuse(self, number: int, offsets: range, cause: str) -> None:
         """These records cannot be read, which stops each table that needs them next."""
         for each in self._folds(number):
@@ -215,9 +220,11 @@ class Processor:
     @property
     def nbytes(self) -> int:
         """About how much memory the unsent states take."""
-        return sum(
-            each.state.nbytes for p in self._partitions.values() for each in p.folds.values()
-        )
+        return sum(map(self.nbytes_of, self._partitions))
+
+    def nbytes_of(self, number: int) -> int:
+        folds = self._partitions[number].folds if number in self._partitions else {}
+        return sum(each.state.nbytes for each in folds.values())
 
     def flush(self, heartbeats: Mapping[int, Heartbeat] = {}) -> list[Send]:
         """Cut partials, and start again from zero. Each send must be followed by `sent`."""

@@ -30,12 +30,13 @@ class ShardTable:
         self.frontiers = {partition: Frontier(offset) for partition, offset in starts.items()}
         self._start = Position({partition: at for partition, at in starts.items() if at})
         self._roster = Roster()
-        self._stored_bytes = 0  # at the last checkpoint, which is the only measure of an object
+        self._stored_bytes = 0  # at the last checkpoint
         self._partial_bytes: dict[int, int] = {}  # of each partition's latest
         self._assembly = assembly_of(state.table)(state, Watermark())
         self._stops = Stops()
         self._unreadable = ""  # why this owner's code cannot read the state, if so
         self._unloaded: StoredTable | None = None  # the state, if it cannot even load it
+        self._exhausted = False
 
     @property
     def state(self) -> TableState:
@@ -44,6 +45,11 @@ class ShardTable:
     @property
     def table(self) -> Table:
         return self.state.table
+
+    @property
+    def nbytes(self) -> int:
+        """Objects are weighed by samples, which may miss a large one that a checkpoint has met."""
+        return max(self.state.nbytes, self._stored_bytes)
 
     @property
     def position(self) -> Position:
@@ -73,7 +79,16 @@ class ShardTable:
         """Once it is false, it stays so for this owner."""
         return not (self._stops.lost or self._unreadable)
 
+    def run_out_of_memory(self) -> None:
+        """A merge may be half done, even in a read. So nothing more is read, stored or reported."""
+        self._exhausted, self._unreadable = True, "its worker has run out of memory"
+
+    def _check_memory(self) -> None:
+        if self._exhausted:
+            raise MemoryError
+
     def report(self) -> Stopped | None:
+        self._check_memory()
         if self._stops.lost or self._unloaded:
             return Stopped(None, "" if self._stops.logged else self._stops.lost)
         return Stopped(sorted(self._stops.failures)) if self._stops else None
@@ -132,6 +147,9 @@ class ShardTable:
             return f"a state of table {self.table.name!r} does not load: {error!r}"
         try:
             self.merge(partial, stored)
+        except MemoryError:
+            self.run_out_of_memory()
+            raise
         except CodeError as error:
             self._lose_to(error, self._offsets(partial))
         return None
@@ -170,6 +188,7 @@ class ShardTable:
                 yield piece
         except CodeError as error:
             self._lose_to(error)
+        self._check_memory()
         if self._stops.lost:
             yield TableHead(id, self.frontiers, None, self._stops)
         else:
@@ -211,6 +230,9 @@ class ShardTable:
                 yield
         except StopIteration as done:
             return cast(Reading, done.value)
+        except MemoryError:
+            self.run_out_of_memory()
+            raise
         except CodeError as error:
             query = wanted.query if isinstance(wanted, RowsSince) else wanted
             self.fail_reading(error, asked_for=not isinstance(query, Query) or _merges(query))
@@ -244,7 +266,7 @@ class ShardTable:
             position=self.position,
             start=self._roster.position(self._start),
             row_count=assembly.row_count(),
-            state_bytes=max(state.nbytes, self._stored_bytes),
+            state_bytes=self.nbytes,
             rejected=state.rejected,
             rejects=self._roster.rejects(state.rejects),
             missing=state.missing,

@@ -16,6 +16,7 @@ class Settings:
     allow_missing: bool = False
     allow_compacted: bool = False
     drop_tables: tuple[str, ...] = ()
+    memory: int | None = None  # bytes of the whole process, near which it takes no more input
     query_memory: int = 1 << 30  # bytes, for all queries together
     cores: int = 1  # that the worker may keep busy
     # The simulator sets these, to meet many partials, chunks, checkpoints and steps in a short run.

@@ -4,8 +4,10 @@ import asyncio
 import functools
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, ParamSpec, TypeVar
+
+from streamagg.runtime.threads import Threads, settle
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -15,7 +17,7 @@ class SerialExecutor:
     """Runs calls one at a time, in order, off the event loop, where heartbeats must go on."""
 
     def __init__(self, name: str) -> None:
-        self._thread = ThreadPoolExecutor(1, name)
+        self._thread = Threads(1, name)
         self._reads: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
 
     async def __call__(
@@ -24,8 +26,7 @@ class SerialExecutor:
         *args: _Arguments.args,
         **kwargs: _Arguments.kwargs,
     ) -> _Result:
-        call = functools.partial(function, *args, **kwargs)
-        return await asyncio.get_running_loop().run_in_executor(self._thread, call)
+        return await self._thread.run(functools.partial(function, *args, **kwargs))
 
     async def run_read(self, call: Callable[[], _Result]) -> _Result:
         """In its turn, or sooner if an earlier call yields to reads."""
@@ -38,8 +39,4 @@ class SerialExecutor:
         """On the executor's own thread, run the reads that are waiting now."""
         for _ in range(len(self._reads)):
             call, future = self._reads.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(call())
-                except Exception as error:
-                    future.set_exception(error)
+            settle(future, call)

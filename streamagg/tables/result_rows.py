@@ -16,6 +16,7 @@ from streamagg.columns.fields import Field, Root
 from streamagg.columns.keys import _keys
 from streamagg.columns.needs import Need
 from streamagg.columns.unfit import brief
+from streamagg.errors import TooLongError
 from streamagg.tables.result_set import ResultSet
 from streamagg.tables.table import Table
 from streamagg.tables.upserting import ROWS
@@ -65,6 +66,8 @@ class ResultRows:
             return self.states[column].results(self.groups)
         except CodeError as error:
             failure = error
+        except TooLongError as error:
+            (failure := CodeError(error)).method = "result"
         counts = self.table.failed_results
         # Any other method may have spoilt a state, but in a table of upserts, which merges copies.
         if counts is None or not (len(self) and (failure.method == "result" or self.table.upsert)):

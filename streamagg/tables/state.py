@@ -18,6 +18,7 @@ from streamagg.columns.column import Column
 from streamagg.columns.keys import _keys
 from streamagg.columns.keys._index import KeyIndex, shards_of
 from streamagg.columns.keys._projecting import are_ascii_texts
+from streamagg.errors import StreamaggError
 from streamagg.expressions.times import EARLIEST, LATEST
 from streamagg.runtime.steps import Work
 from streamagg.tables.rejects import Reject
@@ -27,7 +28,7 @@ from streamagg.tables.stored_upserts import Upserts
 from streamagg.tables.table import Table
 
 EXAMPLES = 5
-PIECE_ROWS = 1 << 16
+PIECE_ROWS, PIECE_BYTES = 1 << 16, 32 << 20
 
 
 class TableState:
@@ -150,8 +151,9 @@ class TableState:
     def pieces(self) -> Iterator[bytes]:
         """Dumps that merge into the whole state, so that it is never copied whole."""
         groups = self.groups()
-        for start in range(0, max(len(groups), 1), PIECE_ROWS):
-            yield self.dump(groups[start : start + PIECE_ROWS], counts=not start)
+        rows = max(min(PIECE_ROWS, len(groups) * PIECE_BYTES // max(self.nbytes, 1)), 1)
+        for start in range(0, max(len(groups), 1), rows):
+            yield self.dump(groups[start : start + rows], counts=not start)
 
     def dump(self, groups: Ints, *, counts: bool = True) -> bytes:
         """Some of the rows. The counts go with any rows, so that every shard knows them."""
@@ -167,10 +169,12 @@ class TableState:
             return self._stored(rows, counts=counts)
         except MemoryError:
             raise
-        except Exception:
+        except Exception as error:
             for states in self.states.values():
                 if isinstance(states, ObjectStates):
                     states.stored(groups)
+            if isinstance(error, StreamaggError | msgspec.EncodeError):  # a built-in is too large
+                raise CodeError(error) from error
             raise
 
     def _stored_rows(self, groups: Ints) -> dict[str, Any]:

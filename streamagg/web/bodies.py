@@ -13,6 +13,7 @@ from streamagg.columns.column import BYTES, FLOAT, NULL, Column
 from streamagg.columns.json.exact import ENCODER
 from streamagg.columns.types import Type
 from streamagg.engine.answer import Answer, as_columns, with_columns
+from streamagg.runtime.encoding import encoded
 from streamagg.runtime.steps import Steps, Stride, Work
 from streamagg.tables.query.rollup import RolledUp
 from streamagg.tables.result_set import ResultSet
@@ -23,7 +24,7 @@ _decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 def encode(body: Any) -> bytes:
-    return ENCODER.encode(body)
+    return bytes(encoded(ENCODER, body))
 
 
 def encoding(answer: Answer, work: Work) -> Steps[bytes]:
@@ -67,7 +68,7 @@ def packing(answer: Answer, work: Work) -> Steps[bytes]:
 
 
 def pack(body: Any) -> bytes:
-    return msgspec.msgpack.encode(body, enc_hook=_to_plain)
+    return bytes(encoded(msgspec.msgpack.Encoder(enc_hook=_to_plain), body))
 
 
 def _to_plain(value: object) -> object:

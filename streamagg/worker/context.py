@@ -10,6 +10,7 @@ from streamagg.job.topic import Topic
 from streamagg.runtime.parallel import MOST_THREADS
 from streamagg.worker.control import Control, Entry
 from streamagg.worker.interfaces import Environment, Executor, Log
+from streamagg.worker.memory import MemoryLimit
 from streamagg.worker.query_budget import QueryBudget
 from streamagg.worker.topics import Topics
 
@@ -23,6 +24,7 @@ class Context:
         self.control = Control(log, self.names.control)
         self.topics = Topics(log, topic, self.names, settings)
         self.queries = QueryBudget(settings, environment.cpu_seconds)
+        self.memory = MemoryLimit(settings.memory)
         for table in topic.tables.values():
             table.tolerate_results()
         self._chunk_bytes = settings.chunk_bytes or chunks.CHUNK_BYTES

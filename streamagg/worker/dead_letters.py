@@ -13,6 +13,9 @@ from streamagg.worker.control import LEASE
 from streamagg.worker.interfaces import MissingTopicError
 from streamagg.worker.messages import Messages, repeated
 
+MOST_BYTES = 64 << 20  # that waiting letters may keep alive, past which folding waits for them
+_BYTES_OF_REJECT = 400
+
 
 class DeadLetters:
     """An outbox. Whatever fails, its letters stay in it until they are logged."""
@@ -22,10 +25,16 @@ class DeadLetters:
         self._waiting: deque[tuple[Records, dict[Reject, list[str]]]] = deque()
         self._batches: deque[Messages] = deque()
         self._limit: int | None = None  # of a batch, once the topic is known to be there
+        self._nbytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._nbytes > MOST_BYTES
 
     def add(self, records: Records, rejects: dict[Reject, list[str]]) -> None:
         if rejects:
             self._waiting.append((records, rejects))
+            self._nbytes += len(records.values.heap) + _BYTES_OF_REJECT * len(rejects)
 
     async def send(self) -> None:
         context = self._context
@@ -43,6 +52,7 @@ class DeadLetters:
                 self._limit = None
                 raise
             self._batches.popleft()
+        self._nbytes = 0
 
 
 def _letters(records: Records, rejects: dict[Reject, list[str]], limit: int) -> Messages:

@@ -44,6 +44,14 @@ class RefusedError(StreamaggError):
     """The broker will not do it: a permission is lacking, or its policy or version forbids it."""
 
 
+class LargeBatchError(StreamaggError):
+    """A batch unpacks to more than the limit."""
+
+    def __init__(self, message: str, offsets: range) -> None:
+        super().__init__(message)
+        self.offsets = offsets
+
+
 class Fetched(Protocol):
     """What a fetch gave for one partition: the committed records from `offset` up to `end`."""
 

@@ -10,7 +10,7 @@ from functools import partial
 from streamagg.engine.cursors import Send
 from streamagg.engine.heartbeats import Asked, Heartbeats
 from streamagg.engine.messages import Heartbeat, Slice
-from streamagg.engine.processor import FLUSH_BYTES, Processor
+from streamagg.engine.processor import Processor
 from streamagg.engine.step import Outcome
 from streamagg.errors import UnavailableError
 from streamagg.formats.format import MissingSchemaError
@@ -28,6 +28,7 @@ from streamagg.worker.input_warnings import InputWarnings
 from streamagg.worker.interfaces import Executor, Fetched, OutOfRangeError, Response
 from streamagg.worker.messages import Messages
 from streamagg.worker.placement import Placement
+from streamagg.worker.turns import Turns
 
 logger = logging.getLogger("streamagg")
 
@@ -61,6 +62,8 @@ class Processing:
         self._deletes = DeleteGuard(context, job, self._processor) if upserts else None
         self._letters, self._warnings = DeadLetters(context), InputWarnings(job)
         self._placement: Placement | None = None
+        clock = self._environment.now if job.has_users_code else None
+        self._folding = Turns(self._processor, self._letters, context.memory.flush_bytes, clock)
         self._behind: set[int] = set()  # partitions
         self._turns = itertools.count()
         self._flushed_at = self._flush_cost = self._heartbeat_at = 0.0
@@ -98,7 +101,8 @@ class Processing:
                         await self._take_news()
                         self._retry_if_due()
                         await self._send_if_due()
-                        await self._read(fetcher)
+                        if not await self._context.memory.holds():
+                            await self._read(fetcher)
                     except UnavailableError as error:
                         self._guard.doubt()
                         await back_off(error)
@@ -187,17 +191,16 @@ class Processing:
             raise failure
 
     def _fold(self, fetched: list[Fetched]) -> None:
-        for each in fetched:
-            for slice in each.slices():
-                try:
-                    self._feed(each.partition, slice)
-                except MissingSchemaError:
-                    with self._in_turn:
-                        self.job.format.resolve(slice.records)
-                    self._feed(each.partition, slice)
+        self._behind.update(self._folding.fold(fetched, self._feed))
 
     def _feed(self, partition: int, slice: Slice) -> None:
-        self._processor.feed(partition, slice, tell=partial(self._count, slice.records))
+        tell = partial(self._count, slice.records)
+        try:
+            self._processor.feed(partition, slice, tell=tell)
+        except MissingSchemaError:
+            with self._in_turn:
+                self.job.format.resolve(slice.records)
+            self._processor.feed(partition, slice, tell=tell)
 
     def _count(self, records: Records, outcome: Outcome) -> None:
         with self._in_turn:
@@ -235,7 +238,7 @@ class Processing:
             began = monotonic()
             await self._flush(beating=beating)
             await asyncio.sleep(max(began + self._pause(_REST, _REST_FOR_COST) - monotonic(), 0))
-        elif self._until_flush() <= 0 or self._processor.nbytes > FLUSH_BYTES:
+        elif self._until_flush() <= 0 or self._processor.nbytes > self._context.memory.flush_bytes:
             await self._flush(beating=beating)
 
     async def _flush(self, *, beating: bool) -> None:

@@ -17,6 +17,7 @@ from streamagg.errors import UnavailableError, UsageError
 from streamagg.job.settings import Settings
 from streamagg.runtime.retry import monotonic
 from streamagg.runtime.steps import Done, Steps, Work, finish
+from streamagg.runtime.threads import Threads
 
 _Result = TypeVar("_Result")
 Runner: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]  # on a thread that suits
@@ -37,6 +38,7 @@ class QueryBudget:
         self._long, self._large = asyncio.Semaphore(_MOST_LONG), asyncio.Semaphore(_MOST_LARGE)
         self._beginning = asyncio.Lock()  # so that a crowd queues here, and not before urgent reads
         self._behind_until = self._resting_until = float("-inf")
+        self._threads = Threads(_MOST_LONG, "query")  # a roll-up runs a user's code on them
 
     def note_backlog(self) -> None:
         self._behind_until = monotonic() + _BEHIND_FOR
@@ -52,7 +54,7 @@ class QueryBudget:
     async def run(
         self,
         start: Callable[[Work], Steps[_Result]],
-        runner: Runner = asyncio.to_thread,
+        runner: Runner | None = None,
         *,
         urgent: bool = False,
     ) -> _Result:
@@ -60,7 +62,7 @@ class QueryBudget:
 
         One that must wait for its turn begins again, so that its snapshot is closed meanwhile.
         """
-        steps = start(work := self._new_work())
+        steps, runner = start(work := self._new_work()), runner or self._threads.run
         async with contextlib.nullcontext() if urgent else self._beginning:
             if not urgent:
                 await self._rest(begun=False)
@@ -87,7 +89,7 @@ class QueryBudget:
         """
         if size is not None and size < _AT_ONCE:
             return finish(start)
-        return await self._go_on(work := self._new_work(), start(work), asyncio.to_thread)
+        return await self._go_on(work := self._new_work(), start(work), self._threads.run)
 
     async def _go_on(self, work: Work, steps: Steps[_Result], runner: Runner) -> _Result:
         with self.holding() as hold:

@@ -12,3 +12,4 @@ class Stats(NamedTuple):
     records: int  # that it has folded or rejected
     repairs: int
     shards: dict[int, Checkpointed | None]  # its live ones; None where nothing is stored
+    memory_full: bool = False  # it is near its `--memory`

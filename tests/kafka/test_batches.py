@@ -189,3 +189,17 @@ async def test_a_real_log_reads_as_in_aiokafka(kafka, topic, codec):
         ]
     assert ours == theirs
     assert len(ours) == 2 * len(values) + 1 - 7
+
+
+@pytest.mark.parametrize("codec", [1, 2, 3, 4])
+def test_a_batch_unpacks_up_to_the_limit_and_no_further(monkeypatch, codec):
+    monkeypatch.setenv("STREAMAGG_BATCH_MIB", "12")
+    data, offset = b"", 0
+    for mib in 0, 6, 6, 11, 13:
+        batch, offset = build(offset, [(0, 0, None, bytes(mib << 20), [])], codec=codec)
+        data += batch
+    sizes = []
+    with pytest.raises(StreamaggError, match=r"offsets 4 to 4 .* more than 12 MiB.*_MIB=48$"):
+        for _, _, records in Fetched("t", 0, 0, data, [], offset).slices():
+            sizes += (records.values.lengths >> 20).tolist()
+    assert sizes == [0, 6, 6, 11]

@@ -1,27 +1,22 @@
 """What a fetch returned for one partition, as slices of committed records."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from aiokafka import codec
 from numpy.typing import NDArray
 
 from streamagg.engine.messages import Frontier, Slice
 from streamagg.errors import StreamaggError
 from streamagg.formats.records import Records
 from streamagg.kafka.wire import _decode
+from streamagg.kafka.wire.unpacking import VARIABLE, Room, TooLargeError
+from streamagg.worker.interfaces import LargeBatchError
 
 _CODEC, _TRANSACTIONAL, _CONTROL, _DELETE_HORIZON = 0x07, 0x10, 0x20, 0x40
-_DECOMPRESS: list[Callable[[bytes], bytes]] = [
-    bytes,
-    codec.gzip_decode,
-    codec.snappy_decode,
-    codec.lz4_decode,
-    codec.zstd_decode,
-]
 _SLICE_BYTES = 8 << 20  # of decompressed data, past which a slice ends
+_USUAL_RATIO = 64  # at most
 
 
 class Fetched(NamedTuple):
@@ -63,7 +58,7 @@ class Fetched(NamedTuple):
         """Every offset up to `end` is in one slice, whether or not it holds a record."""
         try:
             yield from self._slices()
-        except MemoryError:
+        except (MemoryError, StreamaggError):
             raise
         except Exception as error:  # each codec has errors of its own
             raise self._unreadable(error) from error
@@ -115,19 +110,35 @@ class Fetched(NamedTuple):
 
     def _decompress(
         self, headers: NDArray[np.void], wanted: NDArray[np.bool_]
-    ) -> tuple[bytes, int]:
+    ) -> tuple[bytes | memoryview, int]:
         """The data of the first so many batches, whose headers are changed to point into it."""
         if not (headers["attributes"] & _CODEC).any():
             return self.data, len(headers)
-        bodies, size = [], 0
+        room = Room(min(_USUAL_RATIO * len(self.data), shared := _SLICE_BYTES * 3 // 2), shared)
+        data, ends = memoryview(self.data), [0]
         places = headers[["body", "end", "attributes"]].tolist()
-        for (body, end, attributes), keep in zip(places, wanted.tolist(), strict=True):
-            bodies.append(_DECOMPRESS[attributes & _CODEC](self.data[body:end]) if keep else b"")
-            if (size := size + len(bodies[-1])) > _SLICE_BYTES:
-                break
-        ends = np.cumsum([0, *map(len, bodies)])
-        headers["body"][: len(bodies)], headers["end"][: len(bodies)] = ends[:-1], ends[1:]
-        return b"".join(bodies), len(bodies)
+        try:
+            for (body, end, attributes), keep in zip(places, wanted.tolist(), strict=True):
+                if room.used > _SLICE_BYTES or (
+                    keep and not room.add(attributes & _CODEC, data[body:end])
+                ):
+                    break
+                ends.append(room.used)
+        except TooLargeError as error:
+            if len(ends) == 1:
+                raise self._too_large(headers[0], *error.args) from None
+        taken = len(ends) - 1
+        headers["body"][:taken], headers["end"][:taken] = ends[:-1], ends[1:]
+        return room.data(), taken
+
+    def _too_large(self, header: np.void, mib: int) -> LargeBatchError:
+        first, end = int(header["offset"]), int(header["next_offset"])
+        return LargeBatchError(
+            f"the batch at offsets {first} to {end - 1} of {self.topic!r} partition "
+            f"{self.partition} unpacks to more than {mib:,} MiB. Nothing is lost. To go on, start "
+            f"again with a higher limit in the environment, such as {VARIABLE}={4 * mib}",
+            range(self.offset, end),
+        )
 
 
 def _frontier(header: np.void) -> Frontier:

@@ -25,6 +25,7 @@ class _Metrics(Collector):
         gauge, counter = self._gauge, self._counter
         self.records = counter("records", "Records that this worker has read.", topic)
         self.repairs = counter("repairs", "Times that it went back or ahead to a frontier.", topic)
+        self.full = gauge("memory_full", "1 while --memory keeps it from taking input.", topic)
         self.rejected = counter("rejected", "Records that a table has rejected.", table)
         self.late = counter("late", "Records that came too late for their windows.", table)
         self.missing = counter("missing", "Offsets deleted before they were read.", table)
@@ -56,6 +57,7 @@ class _Metrics(Collector):
         topic, stats = source.topic.name, source.stats()
         self.records.add_metric([topic], stats.records)
         self.repairs.add_metric([topic], stats.repairs)
+        self.full.add_metric([topic], stats.memory_full)
         for name, table in source.topic.tables.items():
             for column, count in (table.failed_results or {}).copy().items():
                 self.nulls.add_metric([topic, name, column], count)
