@@ -89,6 +89,9 @@ log = logging.getLogger("streamagg")
     help="Delete a table that this worker lacks or has changed.",
 )
 @click.option(
+    "--memory", type=options.Size(), help="Near this, a worker takes no input, and only answers."
+)
+@click.option(
     "--query-memory",
     type=options.Size(),
     default="1GB",

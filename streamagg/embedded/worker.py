@@ -57,6 +57,7 @@ class Worker(Reader):
         allow_missing: bool = False,
         allow_compacted: bool = False,
         drop_table: str | Sequence[str] = (),
+        memory: int | str | None = None,
         query_memory: int | str = "1GB",
         cores: int | None = None,
         host: str = "127.0.0.1",
@@ -80,6 +81,7 @@ class Worker(Reader):
             allow_missing=allow_missing,
             allow_compacted=allow_compacted,
             drop_tables=(drop_table,) if isinstance(drop_table, str) else tuple(drop_table),
+            memory=None if memory is None else values.size(memory),
             query_memory=values.size(query_memory),
             cores=values.whole(cores, "cores", 1) or parallel.cores(),
         )

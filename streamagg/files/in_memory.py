@@ -104,6 +104,8 @@ def _column(name: str, values: frames.Values) -> Column:
         if not isinstance(values, list):
             return parquet.to_column(values, instants=False)
         spelt = Column.of([*map(_encode_json, values)])
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except (pa.ArrowException, TypeError) as error:
         raise UsageError(f"the column {name!r} cannot be sent as JSON: {error}") from None
     spelt.kinds[:] = JSON  # which is written as it stands

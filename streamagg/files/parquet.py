@@ -24,6 +24,8 @@ _IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 def _explained() -> Iterator[None]:
     try:
         yield
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise StreamaggError(f"it cannot be read as Parquet: {str(error).strip()}") from None
 

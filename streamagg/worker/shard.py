@@ -76,9 +76,11 @@ class Shard:
 
     async def _follow(self, combiner: Combiner) -> None:
         """Pass partials to the agent, until another owner trims some that we have not read."""
-        topic = self._context.names.partials
+        topic, sizes = self._context.names.partials, partial(self.executor, combiner.sizes)
         async with self._context.environment.connect() as polling:
             while True:
+                while self.live and await self._context.memory.holds(sizes):
+                    pass
                 try:
                     fetched = await fetch(polling, topic, self._number, self._delivered, LONG_POLL)
                 except OutOfRangeError:

@@ -121,4 +121,5 @@ class Worker:
             return Stats(0, 0, {})
         reported = ((n, shard) for n, shard in self.shards.items() if shard.role.reports)
         live = {n: stored for n, shard in reported if (stored := shard.checkpointed)}
-        return Stats(self._duties.processing.records, self._duties.processing.repairs, {**live})
+        processing, full = self._duties.processing, self._context.memory.is_near
+        return Stats(processing.records, processing.repairs, {**live}, full)

@@ -154,13 +154,14 @@ class Cluster:
         return Position({key: at for end in ends for key, at in end.items()})
 
     def settle(self) -> None:
-        """Run until every table has reached the end of the input."""
+        """Run until every table has reached the end of the input, or has stopped."""
         end = self.end()
         known, deadline = list[Position](), self.scheduler.time + _PATIENCE
         while self.scheduler.time < deadline:
             self.scheduler.run(0.25)
             live = self.live().values()
-            positions = [position for each in live for position in each.positions().values()]
+            parts = [each.merged(name) for each in live for name in each.positions()]
+            positions = [part.position for part in parts if not part.stopped]
             if len(live) == self.job.shards and all(each.covers(end) for each in positions):
                 return
             if positions != known:

@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from streamagg.errors import StreamaggError, UnavailableError
+from streamagg.runtime.watchdog import check_not_hung
 from streamagg.web import seen, signing, wire
 from streamagg.web.access import Access, TokenError
 from streamagg.web.server.catalogue import Catalogue
@@ -74,9 +75,11 @@ async def _listen(runner: web.AppRunner, access: Access) -> None:
 
 def _application(catalogue: Catalogue, access: Access) -> web.Application:
     async def alive(request: web.Request) -> web.Response:
+        check_not_hung()
         return wire.response({"alive": True})
 
     async def ready(request: web.Request) -> web.Response:
+        check_not_hung()
         try:
             await catalogue.check_ready()
         except UnavailableError:
