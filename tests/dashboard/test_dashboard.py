@@ -1,17 +1,16 @@
-"""The dashboard, in headless Chromium. `SCREENSHOTS=FOLDER` keeps a picture of each view."""
+"""The dashboard's pictures, rows and connection."""
 
 import csv
 import json
 import os
 import random
 import re
-import shutil
-from pathlib import Path
 
 import pytest
+from browsing import NOON, both_sizes, engine
 from harness import Process
 from oracles import append
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from streamagg import Topic, Window
 from streamagg.cli.serving import Server
@@ -19,70 +18,6 @@ from streamagg.columns.column import Column
 from streamagg.formats.records import Records
 from streamagg.offline.local import LocalEngine
 from streamagg.web.access import Access
-
-NOON = 1_774_785_600  # 2026-03-29T12:00:00Z
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on the path")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-class Site:
-    """A tab, and the server that it looks at."""
-
-    def __init__(self, page):
-        self.page, self.server, self.errors, self.urls = page, None, [], []
-        page.on("console", lambda message: self.errors.append(message.text))
-        page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("request", lambda request: self.urls.append(request.url))
-
-    def open(self, *engines, table=None, **access):
-        self.server = Server(engines, Access(**access))
-        self.page.goto(self.server.url + (f"/#/tables/{table}" if table else "/"))
-
-    def region(self, name):
-        return self.page.get_by_role("region", name=name, exact=True)
-
-    def shows_rows(self, *columns):
-        for number, texts in enumerate(columns, 2):
-            expect(self.region("Rows").locator(f"tbody td:nth-child({number})")).to_have_text(texts)
-
-    def fact(self, region, name):
-        pairs = self.region(region).locator("dl > div")
-        return pairs.filter(has=self.page.get_by_text(name, exact=True)).locator("dd")
-
-    def click(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
-
-    def forgive(self, pattern):
-        """The browser itself logs each request that fails."""
-        self.errors[:] = [error for error in self.errors if not re.search(pattern, error)]
-
-    def shoot(self, name):
-        if folder := os.environ.get("SCREENSHOTS"):
-            self.page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
-
-
-@pytest.fixture
-def site(browser, caplog):
-    with browser.new_context(reduced_motion="reduce") as context:
-        yield (site := Site(context.new_page()))
-    if site.server:
-        site.server.close()
-    assert site.errors == []
-    assert caplog.get_records("call") + caplog.get_records("teardown") == []
-
-
-def engine(partitions=1, shards=1, **tables):
-    topic = Topic("events")
-    for name, definition in tables.items():
-        topic.table(name, **definition)
-    return LocalEngine(topic, partitions, shards)
 
 
 def shop(**amounts):
@@ -131,40 +66,54 @@ def visits(made):
         append(made, [*records, {"page": "/", "ms": "slow"}], partition)
 
 
-@pytest.mark.parametrize("state", ["empty", "live", "dark", "phone"])
+@pytest.mark.parametrize(
+    ("site", "state"),
+    [("desktop", "empty"), ("desktop", "live"), ("desktop", "dark"), ("phone", "live")],
+    indirect=["site"],
+)
 def test_every_view_is_drawn_and_fits(site, state):
     made, page = every_kind(), site.page
     if state != "empty":
         visits(made)
     page.emulate_media(color_scheme="dark" if state == "dark" else "light")
-    page.set_viewport_size({"width": 360 if state == "phone" else 1280, "height": 720})
     site.open(made)
     tabs = page.get_by_role("navigation").get_by_role("link")
-    expect(tabs).to_have_count(8)  # the partitions' hulls have no tab of their own
+    expect(tabs).to_have_count(9)
     for tab in tabs.all():
         tab.click()
         expect(page.get_by_role("heading", level=1)).to_have_text(name := tab.inner_text())
-        expect(page.get_by_text("Loading…")).to_have_count(0)
+        site.looks_right(f"{state}-{name.lower()}")
         expect(page.get_by_role("alert")).to_have_count(0)
         blanks = page.locator(".empty").all_inner_texts()
         assert bool(blanks) == (state == "empty"), blanks
-        assert not re.search(r"NaN|undefined|\[object", page.locator("main").inner_html())
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        site.shoot(f"{state}-{name.lower()}")
-    assert all(url.startswith(site.server.url) for url in site.urls)
+    assert all(url.startswith(site.url) for url in site.urls)
 
 
-def test_a_hull_grows_over_each_partitions_own(site):
-    made = engine(
-        2, shape={"select": "hull(x, y)"}, parts={"by": "_partition", "select": "hull(x, y)"}
-    )
+def test_no_card_is_left_alone_on_a_row(site):
+    kinds = [{"select": "count()"}, {"select": "hull(x, y)"}, {"select": "count()", "window": "1m"}]
+    for size in 2, 4, 5, 7:
+        made = engine(**{f"t{n}": kinds[n * n % 5 % 3] for n in range(size)})
+        with Server([made], Access()) as server:
+            site.page.goto(server.url)
+            expect(cards := site.page.locator(".card")).to_have_count(size)
+            tops = [card.bounding_box()["y"] for card in cards.all()]
+            site.page.goto("about:blank")
+        assert min(map(tops.count, tops)) > 1
+
+
+def test_a_hull_grows_over_each_keys_own_and_no_table_is_drawn_under_another(site):
+    parts = {"by": "_partition", "select": "hull(x, y)"}
+    made = engine(2, near={"select": "hull(x, y)", "where": "x < 3"}, parts=parts)
     append(made, [{"x": x, "y": y} for x, y in [(0, 0), (4, 0), (0, 4), (1, 1)]])
     site.open(made)
-    corners = site.region("shape").locator("circle title")
+    corners = site.region("parts").locator("circle title")
     expect(corners).to_have_text(["0, 0", "4, 0", "0, 4"])
     append(made, [{"x": x, "y": y} for x, y in [(5, 5), (2, 2), (3, 1)]], 1)
     expect(corners).to_have_text(["0, 0", "4, 0", "5, 5", "0, 4"])
-    expect(site.region("shape").locator("path.part")).to_have_count(2)
+    expect(site.region("parts").locator("path.part")).to_have_count(2)
+    expect(site.region("near").locator("circle title")).to_have_text(["0, 0", "2, 2", "0, 4"])
+    expect(site.region("near").locator("path.part")).to_have_count(0)
+    expect(site.region("near").locator(".conditions")).to_have_text("where x < 3")
 
 
 def test_a_forest_is_drawn_with_its_weight_over_time(site):
@@ -207,13 +156,31 @@ def test_windows_are_a_time_series_and_can_be_picked(site):
     hits = [(0, "/"), (1, "/"), (2, "/cart"), (130, "/cart"), (5, "/late")]
     append(made, [{"at": NOON + seconds, "page": page} for seconds, page in hits])
     site.open(made, table="minutes")
-    expect(site.page.get_by_role("img", name="n over 3 windows, 1 of them open")).to_be_visible()
+    expect(site.page.get_by_role("img", name="n over 2 windows, 1 of them open")).to_be_visible()
     expect(site.fact("Left out", "Late")).to_have_text("1")
-    site.shows_rows(["2026-03-29 12:02open"], ["/cart"], ["1"])
-    site.page.get_by_label("Windows", exact=True).select_option(label="2026-03-29 12:00")
-    site.shows_rows(["2026-03-29 12:00final"] * 2, ["/", "/cart"], ["2", "1"])
-    site.page.get_by_label("Windows", exact=True).select_option("all")
-    site.shows_rows([re.compile(f"12:0{minute}") for minute in "002"], ["/", "/cart", "/cart"])
+    heading = site.region("Rows").locator(".heading > :not(h2)")
+    expect(heading).to_have_text(["in the window of 2026-03-29 12:02 UTC", "open"])
+    site.shows_rows(["/cart"], ["1"])
+    site.choose("Window", label="2026-03-29 12:00")
+    expect(heading).to_have_text(["in the window of 2026-03-29 12:00 UTC", "final"])
+    site.shows_rows(["/", "/cart"], ["2", "1"])
+    site.choose("Window", "every")
+    names = ["12:00final", "12:00final", "12:02open"]
+    site.shows_rows([f"2026-03-29 {name}" for name in names], ["/", "/cart", "/cart"])
+
+
+def test_overlapping_days_are_drawn_and_picked_across_a_change_of_the_clocks(site):
+    window, select = Window("2d", every="1d", zone="Europe/Berlin"), ["end=max(time(at))", "max(x)"]
+    made = engine(days={"by": "k", "select": select, "time": "at", "window": window})
+    append(made, [{"at": NOON + 86_400 * day, "k": "a", "x": 5 + day} for day in range(-2, 3)])
+    site.open(made, table="days")
+    expect(site.page.get_by_role("img", name="max(x) over 5 windows")).to_be_visible()
+    site.shows_rows(*site.columns("days", "k", "end", "max(x)", latest="true"))
+    for day in "2026-03-28", "2026-03-29":
+        site.choose("Window", label=day)
+        rows = site.columns("days", "k", "end", "max(x)", since=day, until=f"{day}T12:00")
+        site.shows_rows(*rows)
+        expect(site.region("Picture").locator(".legend strong")).to_have_text(rows[2])
 
 
 def test_the_strip_shows_positions_and_rejected_records(site):
@@ -223,7 +190,10 @@ def test_the_strip_shows_positions_and_rejected_records(site):
     cells = site.region("Partitions").locator("tbody td.amount")
     rate, size = re.compile("/s$"), re.compile(r"^[1-9]\d* B$")
     expect(cells).to_have_text(["2", "0", rate, size, "1", "0", rate, size])
-    expect(site.region("Left out").get_by_role("listitem")).to_have_text(re.compile("^1:0.*plenty"))
+    site.follow("See the rejected records")
+    record = '{"user": "cy", "amount": "plenty"}'
+    parts = site.region("Rejected records").locator("li > *")
+    expect(parts).to_have_text([re.compile("plenty"), "events partition 1 offset 0", record])
 
 
 def test_a_million_keys_are_paged_sorted_and_searched(site):
@@ -245,7 +215,7 @@ def test_a_million_keys_are_paged_sorted_and_searched(site):
     site.page.get_by_label("Search keys").fill("U98765")
     site.shows_rows([f"u98765{n}" for n in range(10)])
     site.page.get_by_label("Search keys").fill("nobody")
-    expect(site.region("Rows")).to_contain_text("No key holds “nobody”")
+    expect(site.region("Rows")).to_contain_text("No key here holds “nobody”")
 
 
 def test_keys_stay_text_and_integers_stay_exact(site):
@@ -255,10 +225,45 @@ def test_keys_stay_text_and_integers_stay_exact(site):
     site.open(made, table="spend")
     site.shows_rows([*keys[:3], '"1"', "1"], [*(f"{2**64 + 9 - n:,}" for n in range(4)), "0"])
     assert site.page.locator("main script, main img").count() == 0
-    with site.page.expect_download() as download:
-        site.page.get_by_label("Download CSV").click()
-    with Path(download.value.path()).open(encoding="utf-8-sig") as file:
+    with site.download("CSV").open(encoding="utf-8-sig") as file:
         assert {"user": "'=cmd()", "total": str(2**64 + 8)} in csv.DictReader(file)
+
+
+def test_a_float_is_never_rounded_to_a_whole_number(site):
+    amounts = {"a": 1234.001, "b": 12.3456, "c": 2.0000000000000004, "d": 1.0, "e": 0.99999}
+    site.open(shop(**amounts), table="spend")
+    site.shows_rows([*amounts], ["1,234.001", "12.35", "≈2", "1", "0.99999"])
+
+
+def test_bars_have_one_scale_on_every_page(site):
+    site.open(shop(**{f"u{n:02}": 100 - 2 * n for n in range(60)}), table="spend")
+    bars = site.region("Rows").locator(".bar")
+    for sort in "total", "user":
+        site.visit(f"spend?sort={sort}&ascending={str(sort == 'user').lower()}")
+        site.shows_rows([f"u{n:02}" for n in range(25)])
+        unit = bars.first.bounding_box()["width"] / 100
+        site.click("Next page")
+        site.shows_rows([f"u{n:02}" for n in range(25, 50)])
+        assert bars.first.bounding_box()["width"] == pytest.approx(50 * unit, rel=0.1)
+
+
+@pytest.mark.parametrize("site", ["phone"], indirect=True)
+def test_on_a_phone_all_can_be_read_and_told_apart(site):
+    prefix, columns = "https://shop.example.com/" + "catalogue/" * 30, [*"abcdef"]
+    tables = {f"table_number_{n}": {"select": "count()"} for n in range(6)}
+    select = [f"{column}=sum(x) * {10**n}" for n, column in enumerate(columns)]
+    made = engine(**tables, pages={"by": "url", "select": select})
+    append(made, [{"url": f"{prefix}{n}{'/detail' * 30}", "x": 48.12345 + n} for n in range(3)])
+    site.open(made)
+    expect(names := site.region("pages").locator(".name")).to_have_count(3)
+    assert len({*names.all_inner_texts()}) == 3
+    site.region("pages").get_by_text("48.12", exact=True).tap()
+    expect(site.page.locator(".tip")).to_have_text("48.12345")
+    site.visit("pages")
+    expect(keys := site.region("Rows").locator("td.key")).to_have_count(3)
+    assert len({*keys.all_inner_texts()}) == 3
+    expect(site.page.locator("nav [aria-current]")).to_be_in_viewport(ratio=1)
+    site.looks_right("long-keys")
 
 
 def test_long_decimals_stay_exact(site):
@@ -301,7 +306,7 @@ def test_old_rows_are_marked_stale_until_the_worker_is_back(site):
     expect(site.page.get_by_text("Stale since")).to_be_visible()
     site.shoot("disconnected")
     sell(made, bo=2)
-    site.server = Server([made], Access(port=int(site.server.url.rpartition(":")[2])))
+    site.server = Server([made], Access(port=int(site.url.rpartition(":")[2])))
     site.shows_rows(["bo", "ann"])
     expect(site.page.get_by_text("Stale since")).to_have_count(0)
     site.forgive("net::ERR_")
@@ -322,6 +327,9 @@ def test_rows_go_on_soon_after_a_request_that_had_to_wait(site):
 
 def test_a_token_is_asked_for_and_never_put_in_a_url(site):
     site.open(shop(ann=1), table="spend", token="open-sesame")
+    site.page.get_by_label("Token").fill("x" * 20_000)
+    site.click("Unlock")
+    expect(site.page.get_by_role("alert")).to_contain_text("up to 4,096")
     site.page.get_by_label("Token").fill("a-guess")
     site.click("Unlock")
     expect(site.page.get_by_role("alert")).to_have_text("The worker refused that token.")
@@ -329,23 +337,29 @@ def test_a_token_is_asked_for_and_never_put_in_a_url(site):
     site.page.get_by_label("Token").fill("open-sesame")
     site.click("Unlock")
     site.shows_rows(["ann"])
-    with site.page.expect_download() as download:
-        site.page.get_by_label("Download JSONL").click()
-    assert json.loads(Path(download.value.path()).read_text()) == {"user": "ann", "total": 1}
+    assert json.loads(site.download("JSONL").read_text()) == {"user": "ann", "total": 1}
     assert not any("sesame" in url for url in site.urls)
     site.forgive("401")
 
 
-def test_the_demo_serves_it(site):
+@both_sizes
+def test_the_demo_serves_it_and_keeps_moving(site):
     demo = Process("demo", "--port", 0)
     try:
-        site.page.goto(demo.says(r"Serving at (\S+)")[1])
-        cards = site.page.locator(".card h2")
-        expect(cards).to_have_text(["points", "edges", "vehicles", "words", "votes", "enrolments"])
+        site.url = demo.says(r"Serving at (\S+)")[1]
+        site.visit()
+        classics = ["words", "votes", "points", "edges", "vehicles", "enrolments"]
+        expect(site.page.locator(".card h2")).to_have_text(
+            ["sales", "declines", "visits", *classics]
+        )
         expect(site.region("points").locator("path.part")).to_have_count(3)
+        expect(site.region("sales").locator(".legend .name")).to_have_count(5)
+        votes = site.fact("votes", "Votes")
+        expect(votes).not_to_have_text(votes.inner_text())
         if os.environ.get("SCREENSHOTS"):
-            site.page.wait_for_timeout(45_000)  # until most of the logs have been played
-            site.shoot("demo")
+            expect(site.region("declines")).to_contain_text("cleared", timeout=60_000)
+            expect(site.region("declines")).to_contain_text("4 firing", timeout=60_000)
+        site.looks_right("demo")
         site.page.close()
     finally:
         demo.discard()

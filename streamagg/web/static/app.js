@@ -1,13 +1,17 @@
 // The frame around every page: routes, the state of the connection, and the token.
 
-import { token } from "./api.js";
+import { isToken, token } from "./api.js";
 import { connect, connection } from "./connection.js";
-import { h, mount, redraw } from "./dom.js";
+import { afterEachPaint, h, mount, redraw } from "./dom.js";
 import { clock } from "./format.js";
-import { featured } from "./kinds.js";
-import { overview, tablePage } from "./pages.js";
-import { icon, linkTo, problem, sentence } from "./parts.js";
+import { address, focus } from "./navigation.js";
+import { overview } from "./overview.js";
+import { icon, problem, sentence } from "./parts.js";
+import { rejectedPage } from "./rejected.js";
+import { tablePage } from "./table.js";
 import { otherTheme, switchTheme } from "./theme.js";
+import { tip } from "./tips.js";
+import { linkTo, viewOf } from "./view.js";
 
 const STATES = {
   connecting: "Connecting",
@@ -17,10 +21,8 @@ const STATES = {
   locked: "Locked",
 };
 
-const focus = (selector) => document.querySelector(selector)?.focus({ preventScroll: true });
-
 function app() {
-  const name = /^#\/tables\/(.+)$/.exec(location.hash)?.[1];
+  const { name, part, parameters } = address();
   const tables = connection.state === "locked" ? null : connection.tables;
   const isStale = Boolean(tables) && connection.state !== "live";
   const title = name ? `${name} · streamagg` : "streamagg";
@@ -29,7 +31,12 @@ function app() {
     h("button.skip", { onclick: () => focus("h1") }, "Skip to the content"),
     topBar(tables, name),
     h("div.banners", { role: "status" }, isStale && banner()),
-    h("main", { key: name, class: isStale && "stale" }, tables ? page(tables, name) : threshold()),
+    h(
+      "main",
+      { key: `${name} ${part}`, class: isStale && "stale", "aria-busy": connection.state === "connecting" },
+      tables ? page(tables, name, part, parameters) : threshold(),
+    ),
+    tip(),
   ];
 }
 
@@ -44,18 +51,19 @@ function topBar(tables, current) {
       "nav",
       { "aria-label": "Tables" },
       tables && tab("#/", "Overview", !current),
-      featured(tables ?? []).map((table) => tab(linkTo(table), table.name, table.name === current)),
+      tables?.map((table) => tab(linkTo(table), table.name, table.name === current)),
     ),
     h("p.status", { class: connection.state, role: "status" }, STATES[connection.state]),
     h("button.quiet", { onclick: switchTheme, "aria-label": label, title: label }, icon(otherTheme())),
   );
 }
 
-function page(tables, name) {
+function page(tables, name, part, parameters) {
   if (!tables.length) return notice("No tables", "This worker’s job has none.");
-  if (!name) return overview(tables);
+  if (!name) return overview(tables, parameters);
   const table = tables.find((each) => each.name === name);
-  if (table) return tablePage(table);
+  if (table)
+    return part === "rejected" ? rejectedPage(table, parameters) : tablePage(table, viewOf(parameters));
   return notice("No such table", ["See the ", h("a", { href: "#/" }, "overview"), " for them all."]);
 }
 
@@ -86,9 +94,13 @@ function threshold() {
 function tokenForm() {
   const onsubmit = (event) => {
     event.preventDefault();
-    token.set(event.target.querySelector("input").value.trim());
+    const text = event.target.querySelector("input").value.trim();
     event.target.reset();
-    connection.message = "";
+    connection.message = isToken(text)
+      ? ""
+      : "A token has up to 4,096 letters, digits and ASCII signs, and no spaces.";
+    if (!isToken(text)) return;
+    token.set(text);
     connect();
   };
   // It has no name, so that no submission can put it in a URL.
@@ -96,8 +108,6 @@ function tokenForm() {
     type: "password",
     "aria-label": "Token",
     placeholder: "Token",
-    title: "ASCII letters, digits and signs, with no spaces",
-    pattern: "\\s*[!-~]+\\s*",
     autocomplete: "off",
     required: "",
     autofocus: "",
@@ -110,17 +120,23 @@ function tokenForm() {
   );
 }
 
-addEventListener("hashchange", () => {
-  redraw();
-  requestAnimationFrame(() => {
-    scrollTo(0, 0);
-    focus("h1");
-  });
-});
+let tabInView;
+
+/** The tabs may not all fit, so the current one is brought to their middle. */
+function showTab() {
+  const tab = document.querySelector("nav [aria-current]");
+  if (tab === tabInView || !(tab instanceof HTMLElement) || !tab.parentElement) return;
+  tabInView = tab;
+  tab.parentElement.scrollLeft = tab.offsetLeft - (tab.parentElement.clientWidth - tab.offsetWidth) / 2;
+}
+
+afterEachPaint(showTab);
 addEventListener("keydown", (event) => {
+  const isTyping = event.target instanceof HTMLInputElement;
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || isTyping) return;
   const search = document.querySelector("input[type=search]");
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || !search) return;
-  if (event.target !== search) event.preventDefault();
+  if (!(search instanceof HTMLElement)) return;
+  event.preventDefault();
   search.focus();
 });
 document.addEventListener("visibilitychange", connect);

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { clip, count, number } from "./format.js";
 import { kindOf } from "./kinds.js";
 import { briefMajority } from "./majority.js";
-import { amount, literal } from "./parts.js";
+import { amount, label, literal } from "./parts.js";
 import { isStructured, json } from "./values.js";
 
 const LONGEST_JSON = 4000;
@@ -15,18 +15,26 @@ const GISTS = {
 };
 
 /** A list shows `most` of its items. */
-export function cell(table, column, value, most) {
+export function cell(table, column, value, most = 0) {
   const kind = kindOf(table, column);
   if (!isStructured(value)) return kind === "number" ? amount(value) : literal(value);
   if (kind === "majority") return briefMajority(value);
-  if (kind === "frequent") return chips(value, most, ([v, n]) => [literal(v), h("small", number(n))]);
+  if (kind === "frequent") {
+    const values = value.slice(0, most).map(([each]) => each);
+    return chips(value, most, ([each, n]) => [label(each, values), h("small", number(n))]);
+  }
   if (Object.hasOwn(GISTS, kind)) return folded(GISTS[kind](value), value);
-  if (Array.isArray(value)) return chips(value, most, item);
+  if (Array.isArray(value)) return chips(value, most, (each) => item(each, value.slice(0, most)));
   return folded(h("code", clip(json(value, 80), 80)), value);
 }
 
-export const item = (value) =>
-  isStructured(value) ? h("code", clip(json(value, 200), 200)) : literal(value);
+export const item = (value, others = []) =>
+  isStructured(value)
+    ? h("code", clip(json(value, 200), 200))
+    : label(
+        value,
+        others.filter((each) => !isStructured(each)),
+      );
 
 function chips(items, most, show) {
   const rest = items.length - most;

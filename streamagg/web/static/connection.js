@@ -6,15 +6,16 @@ import { forgetOffsets, noteOffsets } from "./rates.js";
 import { json } from "./values.js";
 
 const LONGEST_SILENCE = 15_000; // three heartbeats
+const TOO_LARGE = [400, 431]; // what a proxy says of a long token
 const FIRST_RETRY = 250;
 const LONGEST_RETRY = 5000;
 
 export const connection = {
   state: "connecting", // or live, waiting, disconnected, locked
   message: "",
-  tables: null, // the last that were heard of; each has a `version` that changes with it
-  liveAt: null,
-  signal: null, // aborted when the stream ends
+  tables: /** @type {Table[] | null} */ (null), // the last that were heard of
+  liveAt: 0,
+  signal: AbortSignal.abort(), // aborted when the stream ends
 };
 
 let stream, retry, silence;
@@ -44,7 +45,7 @@ async function follow(signal, attempt) {
     }
   } catch (error) {
     if (signal.aborted) return;
-    if (error.status === 401) return lock();
+    if (error.status === 401 || (token.get() && TOO_LARGE.includes(error.status))) return lock();
     if (error instanceof Refusal) message = error.message;
   }
   drop(message);

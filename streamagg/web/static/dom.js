@@ -2,7 +2,7 @@
 // scrolling outlive live updates. Text only ever becomes a text node or an attribute's value.
 
 const SVG = "http://www.w3.org/2000/svg";
-const PROPERTIES = new Set(["value", "draw"]);
+const PROPERTIES = new Set(["value", "defaultValue", "draw"]);
 const described = new WeakMap(); // each node's latest description
 
 /** An element, as in `h("a.tab", { href }, "text")`. A `key` tells it from its like siblings. */
@@ -24,8 +24,15 @@ export function render(parent, children) {
 let paint = () => {};
 let requested = false;
 
+const followers = [];
+
+export const afterEachPaint = (follower) => followers.push(follower);
+
 export function mount(root, view) {
-  paint = () => render(root, view());
+  paint = () => {
+    render(root, view());
+    for (const follower of followers) follower();
+  };
   paint();
 }
 
@@ -42,16 +49,19 @@ export function redraw() {
 function patchChildren(parent, children) {
   const old = new Map([...parent.childNodes].map((node) => [described.get(node)?.id, node]));
   const counts = new Map();
-  const nodes = [children].flat(Infinity).filter(isShown).map((child) => {
-    const name = `${child.selector} ${child.key}`;
-    const id = `${name} ${counts.set(name, (counts.get(name) ?? 0) + 1).get(name)}`;
-    const node = old.get(id) ?? create(parent, child);
-    old.delete(id);
-    if (child.selector) patch(node, child);
-    else if (node.data !== String(child)) node.data = child;
-    described.set(node, { id, props: child.props });
-    return node;
-  });
+  const nodes = [children]
+    .flat(Infinity)
+    .filter(isShown)
+    .map((child) => {
+      const name = `${child.selector} ${child.key}`;
+      const id = `${name} ${counts.set(name, (counts.get(name) ?? 0) + 1).get(name)}`;
+      const node = old.get(id) ?? create(parent, child);
+      old.delete(id);
+      if (child.selector) patch(node, child);
+      else if (node.data !== String(child)) node.data = child;
+      described.set(node, { id, props: child.props });
+      return node;
+    });
   for (const node of old.values()) node.remove();
   arrange(parent, nodes);
 }
@@ -99,7 +109,8 @@ function arrange(parent, nodes) {
 /** The browser drops a selection whose text moves or changes. Gives a way to put it back. */
 function keepSelection() {
   const selection = getSelection();
-  if (selection.isCollapsed) return () => {};
+  if (!selection || selection.isCollapsed) return () => {};
+  /** @returns {any[][]} */
   const ends = () => [
     [selection.anchorNode, selection.anchorOffset],
     [selection.focusNode, selection.focusOffset],
@@ -108,7 +119,13 @@ function keepSelection() {
   const kept = ends().map(([node, at]) => [node, at && at === node.length ? Infinity : at]);
   return () => {
     if (!kept.every(([node]) => node.isConnected)) return;
+    /** @type {any} */
     const wanted = kept.flatMap(([node, at]) => [node, Math.min(at, size(node))]);
-    if (ends().flat().some((each, i) => each !== wanted[i])) selection.setBaseAndExtent(...wanted);
+    if (
+      ends()
+        .flat()
+        .some((each, i) => each !== wanted[i])
+    )
+      selection.setBaseAndExtent.apply(selection, wanted);
   };
 }

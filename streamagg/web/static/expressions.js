@@ -1,7 +1,13 @@
-// Expressions, as the server spells them.
+// Expressions, as the server spells them and reads them.
+
+import { json } from "./values.js";
 
 const TEXT = String.raw`"(?:[^"\\]|\\.)*"`;
 const TEXT_OR_BRACKET = new RegExp(`${TEXT}|[()]`, "g");
+const EQUALITY = new RegExp(
+  String.raw`^(?:(\w+)|field\((${TEXT})\)) (?:is None|== (?:${TEXT}|true|false|-?\d[\d.e+-]*))$`,
+);
+const BARE_NAME = /^(?!(and|or|not|in|is|if|else|None|True|False|null|true|false)$)[A-Za-z]\w*$/;
 
 /** What follows the bracket that closes the first one. */
 function afterBrackets(text) {
@@ -20,5 +26,20 @@ export function calledBy(text) {
 }
 
 /** Without the brackets around the whole. */
-export const readable = (text) =>
-  text.startsWith("(") && !afterBrackets(text) ? text.slice(1, -1) : text;
+export const readable = (text) => (text.startsWith("(") && !afterBrackets(text) ? text.slice(1, -1) : text);
+
+export const reference = (column) => (BARE_NAME.test(column) ? column : `field(${json(column)})`);
+
+/** The filter that picks the rows with this value in a column. */
+export const equality = (column, value) =>
+  `${reference(column)} ${value === null ? "is None" : `== ${json(value)}`}`;
+
+/** The column of a filter that `equality` could have written, or else empty text. */
+export function testedColumn(filter) {
+  const [, bare = "", quoted] = EQUALITY.exec(filter) ?? [];
+  try {
+    return quoted ? JSON.parse(quoted) : bare;
+  } catch {
+    return "";
+  }
+}

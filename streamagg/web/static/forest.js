@@ -1,8 +1,8 @@
 // A spanning forest, and its weight since the page opened.
 
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { figure } from "./figure.js";
-import { clip, clock, count, number } from "./format.js";
+import { clock, count, number, shorten } from "./format.js";
 import { amount, empty, facts } from "./parts.js";
 import { CHARACTER, extent, gutter, path, rules, scale, ticks } from "./plot.js";
 import { layOut } from "./trees.js";
@@ -10,20 +10,28 @@ import { spell } from "./values.js";
 
 const MOST_SAMPLES = 600;
 const MOST_REMEMBERED = 200;
+const MOST_ROWS = 28; // of a large picture
+const NAMES_MEASURED = 500;
 const LONGEST_NAME = 16;
+const [LETTER, SHORTEST_STEP, SHORTEST_PITCH] = [7.5, 44, 22]; // pixels
 const memories = new Map(); // of each forest that has been shown: its layout and its weights
 
-/** `id` tells this forest from others. */
+/** `id` tells this forest from others. Only as much is drawn as can be named. */
 export function forest(value, id, { large }) {
-  const { layout, weights } = remember(id, value);
+  const memory = remember(id, value);
   if (!value.vertices) return empty("No edges yet");
-  const drawn = layout.nodes.length;
+  const { layout, weights } = memory;
+  const drawn = layout?.nodes.length;
   const trees = count(value.components, "tree");
   const label = `A forest of ${count(value.vertices, "vertex", "vertices")} in ${trees}`;
+  const fitted = (view) => draw(layoutFor(memory, view, large), view);
   return [
-    figure("forest", label, (view) => draw(layout, view), { "--rows": layout.rows }),
+    figure("forest", label, fitted, { "--rows": layout?.rows ?? 0 }),
     drawn < value.vertices &&
-      h("p.note", `Only part is drawn: ${number(drawn)} of ${number(value.vertices)} vertices.`),
+      h(
+        "p.note",
+        `Only part is drawn: ${number(drawn)} of ${number(value.vertices)} vertices. A + marks one with more edges.`,
+      ),
     h(
       "div.weighing",
       facts([
@@ -31,7 +39,7 @@ export function forest(value, id, { large }) {
         ["Vertices", number(value.vertices)],
         ["Trees", number(value.components)],
       ]),
-      history(weights, large),
+      weights.length > 1 && history(weights, large),
     ),
   ];
 }
@@ -39,11 +47,16 @@ export function forest(value, id, { large }) {
 function remember(id, value) {
   const memory = memories.get(id) ?? { weights: [] };
   if (memory.value !== value) {
-    Object.assign(memory, { value, layout: layOut(value.edges, memory.layout) });
+    const ends = value.edges.slice(0, NAMES_MEASURED).flatMap(([u, v]) => [u, v]);
+    const letters = Math.min(LONGEST_NAME, Math.max(0, ...ends.map((each) => spell(each).length)));
+    Object.assign(memory, { value, letters, fits: null });
     if (memory.weights.length >= MOST_SAMPLES) {
       memory.weights = memory.weights.filter((_, i) => i % 2 === 0);
     }
-    memory.weights.push({ time: Date.now(), weight: value.weight ?? 0 });
+    const weight = value.weight ?? 0;
+    if (memory.weights.length > 1 || memory.weights[0]?.weight !== weight) {
+      memory.weights.push({ time: Date.now(), weight });
+    }
   }
   memories.delete(id);
   memories.set(id, memory);
@@ -51,14 +64,24 @@ function remember(id, value) {
   return memory;
 }
 
+function layoutFor(memory, { width, height }, large) {
+  const step = Math.max(SHORTEST_STEP, LETTER * (memory.letters + 1));
+  const rows = large ? MOST_ROWS : Math.floor((height - 16) / SHORTEST_PITCH);
+  const room = { rows, depth: Math.max(1, Math.floor(width / step - 1.5)) };
+  if (memory.fits !== JSON.stringify(room)) {
+    const layout = layOut(memory.value.edges, room, memory.layout);
+    Object.assign(memory, { layout, fits: JSON.stringify(room) });
+    redraw(); // for its height, and the note under it
+  }
+  return memory.layout;
+}
+
 function draw({ nodes, rows, depth }, { width, height, ease }) {
   const pitch = Math.min(44, (height - 16) / rows);
-  const longest = Math.max(0, ...nodes.map((node) => spell(node.value).length));
-  const nameWidth = CHARACTER * Math.min(longest, LONGEST_NAME);
-  const namesLeaves = pitch >= 13;
-  const [left, right] = namesLeaves ? [nameWidth / 2 + 8, nameWidth + 16] : [6, 6];
-  const step = Math.min(170, (width - left - right) / depth);
-  const namesAll = namesLeaves && step >= 30;
+  const names = nodes.map((node) => spell(node.value));
+  const nameWidth = LETTER * Math.min(Math.max(0, ...names.map((name) => name.length)), LONGEST_NAME);
+  const [left, right] = [nameWidth / 2 + 4, nameWidth + 20];
+  const step = Math.min(170, (width - left - right) / Math.max(1, depth));
   const x = (node) => (width + left - right - step * depth) / 2 + step * node.depth;
   const y = (node) => (height + 8 - pitch * (rows - 1)) / 2 + pitch * node.row;
   const places = new Map();
@@ -68,30 +91,29 @@ function draw({ nodes, rows, depth }, { width, height, ease }) {
 
   const edge = (node) => {
     const [[x0, y0], [x1, y1]] = [places.get(node.parent), places.get(node)];
-    const middle = (x0 + x1) / 2;
     const weight = number(node.weight);
-    const isRoomy = pitch >= 20 && step >= 40 + CHARACTER * weight.length;
-    const at = { x: 0.4 * x0 + 0.6 * x1, y: 0.29 * y0 + 0.71 * y1, dy: "0.33em" };
+    const isRoomy = step >= 60 + CHARACTER * weight.length;
+    const at = { x: x1 - 18, y: y1, dy: "0.33em" };
+    const bend = isRoomy ? at.x - CHARACTER * weight.length : x1; // so that its weight is on a level part
+    const middle = (x0 + bend) / 2;
     return h(
       "g.edge",
       { key: [node.parent.id, node.id].sort().join() },
       h("title", `${spell(node.parent.value)} – ${spell(node.value)}: ${weight}`),
-      h("path", { d: `M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${x1} ${y1}` }),
+      h("path", { d: `M${x0} ${y0}C${middle} ${y0} ${middle} ${y1} ${bend} ${y1}H${x1}` }),
       isRoomy && h("text", at, weight),
     );
   };
   const vertex = (node) => {
     const name = spell(node.value);
     const isLeaf = !node.children.length;
-    const room = node.depth === depth ? LONGEST_NAME : Math.floor(step / CHARACTER);
-    const at = isLeaf ? { x: 9, dy: "0.33em" } : { y: -10, "text-anchor": "middle" };
-    const isNamed = namesAll || (namesLeaves && node.depth === depth);
+    const at = isLeaf ? { x: 9, dy: "0.33em" } : { y: -9, "text-anchor": "middle" };
     return h(
       "g.node",
-      { key: node.id, class: isLeaf && "leaf", transform: `translate(${places.get(node)})` },
+      { key: node.id, class: isLeaf && !node.hasMore && "leaf", transform: `translate(${places.get(node)})` },
       h("title", name),
-      h("circle", { r: Math.max(1.5, Math.min(4, pitch / 3, step / 3)) }),
-      isNamed && h("text", at, clip(name, Math.min(room, LONGEST_NAME))),
+      h("circle", { r: 3.5 }),
+      h("text", at, shorten(name, names, LONGEST_NAME), node.hasMore && h("tspan", "+")),
     );
   };
   return [h("g", nodes.filter((node) => node.parent).map(edge)), h("g", nodes.map(vertex))];

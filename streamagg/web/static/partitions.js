@@ -2,15 +2,17 @@
 
 import { barsFor } from "./bars.js";
 import { h } from "./dom.js";
-import { bytes, count, number, rate } from "./format.js";
+import { bytes, number, rate } from "./format.js";
 import { facts, scroller } from "./parts.js";
 import { COLOURS, colour } from "./plot.js";
 import { isBehind, rateOf } from "./rates.js";
-import { float } from "./values.js";
+import { rejectedLink } from "./rejected.js";
+import { float, sum } from "./values.js";
 
 const MOST_IN_VIEW = 8;
 const MOST_COLUMNS = 256;
 
+/** @param {Table} table @param {unknown} [picker] */
 export const strip = (table, picker) =>
   h(
     "div.strip",
@@ -74,18 +76,35 @@ function skyline(table) {
   );
 }
 
-function leftOut({ rejected, rejects, late, missing }) {
+/** @param {Table} table */
+function leftOut(table) {
+  const { rejected, late, missing } = table;
   const tally = (label, n) => [label, number(n), n > 0 && "warn"];
-  const cause = ([partition, offset, why]) =>
-    h("li", h("code", { title: "Partition and offset" }, `${partition}:${offset}`), h("span", why));
   return h(
     "section.panel.left-out",
     { "aria-label": "Left out" },
     h("div.toolbar", h("h2", "Left out")),
     facts([tally("Rejected", rejected), tally("Late", late), tally("Missing", missing)]),
-    rejects.length > 0 && h("ul.rejects", rejects.map(cause)),
-    rejected > rejects.length &&
-      h("p.note", `The first ${rejects.length} of ${count(rejected, "rejected record")}.`),
+    rejected > 0 &&
+      h("p.note", h("a", { href: rejectedLink(table) }, "See the rejected records"), ", and why."),
+    late > 0 && h("p.note", "A late record came after its window was final."),
+    missing > 0 && h("p.note", "A missing offset was deleted from the topic before it was read."),
     !(rejected || late || missing) && h("p.note", "No record has been left out of this table."),
   );
+}
+
+/** The tables of a topic all read the same records, so each topic counts once. @param {Table[]} tables */
+export function vitals(tables) {
+  const topics = [...Map.groupBy(tables, (table) => table.topic).values()];
+  const total = (of) =>
+    tables.some((table) => of(table) === null)
+      ? null
+      : sum(topics.map((same) => Math.max(...same.map((table) => Number(of(table))))));
+  const [lag, pace] = [total((table) => table.lag), total((table) => rateOf(table))];
+  return [
+    ["Offsets read", number(total((table) => sum(table.partitions.map((each) => each.offset))))],
+    ["Rate", rate(pace)],
+    ["Lag", number(lag), isBehind(lag, pace) && "warn"],
+    ["State", bytes(sum(tables.map((table) => table.state_bytes)))],
+  ];
 }

@@ -1,103 +1,134 @@
-// Choosing how to show a table, or one row of it.
+// Choosing how to show a result, or one row of it. Each picture opens with what it is of.
 
 import { rankedBars } from "./bars.js";
+import { asked, caption, noRows, whichKeys, whichRows } from "./captions.js";
 import { cell, item } from "./cells.js";
-import { noRows } from "./conditions.js";
-import { connection } from "./connection.js";
 import { h } from "./dom.js";
 import { forest } from "./forest.js";
-import { count } from "./format.js";
+import { count, number } from "./format.js";
 import * as kinds from "./kinds.js";
 import { majority } from "./majority.js";
-import { amount, empty, facts, keyOf, linkTo, literal, problem } from "./parts.js";
+import { amount, empty, facts, keyOf, label, literal } from "./parts.js";
 import { diameter, hull } from "./plane.js";
 import { timeSeries } from "./series.js";
+import { timeline } from "./sessions.js";
 import { isStructured, json } from "./values.js";
-import { watch } from "./watch.js";
-import { readSeries } from "./windows.js";
 
 const CARD_BARS = 8;
 const CARD_LINES = 5;
-const CARD_SHAPES = 4;
-const MOST_PARTS = 1000;
+const GALLERY = 4;
 
-/** What a card shows: the whole of a table with no key, and the first rows of any other. */
-export function glance(table) {
-  const [[measure], [shape]] = [kinds.measuresOf(table), kinds.shapesOf(table)];
-  if (kinds.hasSteps(table) && measure !== undefined) return seriesPicture(table, { measure });
-  const isRanked = kinds.keysOf(table).length > 0 && measure !== undefined;
-  const most = shape !== undefined ? CARD_SHAPES : isRanked ? CARD_BARS : CARD_LINES;
-  const sort = isRanked ? measure : kinds.hasSessions(table) && "window_end";
-  const query = sort ? { top: most, sort } : { limit: most, latest: !!table.window };
-  const view = watch(table, "card", query, async (read) => (await read(query)).rows);
-  return whenReady(view, (rows) => {
-    if (!rows.length) return noRows(table, "No rows yet", kinds.hasSteps(table) && "the latest window");
-    if (!kinds.keysOf(table).length) return rowPicture(table, rows[0], { large: false });
-    const [first] = kinds.aggregatesOf(table);
-    const items = rows.map((row) => ({ row, id: kinds.rowId(table, row), label: keyOf(table, row) }));
-    const list = (name, show) =>
-      h(name, items.map(({ row, id, label }) => h("li", { key: id }, h("span.name", label), show(row))));
-    if (shape !== undefined) return list("ul.gallery", (row) => picture(table, row, shape, {}));
-    if (isRanked) {
-      const bars = rankedBars(items.map((each) => ({ ...each, value: each.row[measure] })));
-      return [kinds.aggregatesOf(table).length > 1 && h("p.label", measure), bars];
+/**
+ * A `large` picture stands over the rows, so there is none where it would only repeat them.
+ * @param {Table} table @param {Result} result
+ * @param {{ large: boolean, choose?: (windows: Row[]) => void }} options
+ */
+export function picture(table, result, { large, choose }) {
+  const { shape, column, series, listing } = result;
+  if (series) {
+    const keys = kinds.keysOf(shape).length > 0 && series.lines.length > 0 && whichKeys(series);
+    const drawing = series.lines.length ? timeSeries(result, series, choose) : noRows(result);
+    return [caption(column, keys, asked(table, result)), drawing];
+  }
+  if (!listing?.rows.length) return !large && noRows(result);
+  const about = asked(table, result, listing.window);
+  const titled = (name, size, drawing) => [caption(name, whichRows(result, listing, size), about), drawing];
+  const { rows } = listing;
+  if (kinds.hasSessions(shape)) return titled(column, rows.length, timeline(result, rows));
+  if (!kinds.keysOf(shape).length ? rows.length === 1 : large && isOneRow(result))
+    return onlyRow(table, result, { large });
+
+  const items = rows.map((row) => ({ row, id: kinds.rowId(shape, row), label: keyOf(shape, row, rows) }));
+  const list = (name, some, show) =>
+    h(
+      name,
+      some.map(({ row, id, label }) => h("li", { key: id }, h("span.name", label), show(row))),
+    );
+  if (column === undefined) {
+    const [first] = kinds.aggregatesOf(shape);
+    return (
+      !large &&
+      titled(
+        first,
+        rows.length,
+        list("ul.lines", items, (row) => h("div", cell(shape, first, row[first], 8))),
+      )
+    );
+  }
+  switch (kinds.kindOf(shape, column)) {
+    case "number":
+      return (
+        !large &&
+        titled(column, rows.length, rankedBars(items.map((each) => ({ ...each, value: each.row[column] }))))
+      );
+    case "hull": {
+      const name = (each) =>
+        kinds.keysOf(shape).length === 1 ? [`${kinds.keysOf(shape)} `, each.label] : each.label;
+      const parts = items.map((each) => ({ ...each, label: name(each), vertices: asList(each.row[column]) }));
+      return titled(column, rows.length, hull(result.outline, parts));
     }
-    return list("ul.lines", (row) => h("div", cell(table, first, row[first], 8)));
-  });
+    default: {
+      const some = items.slice(0, GALLERY);
+      return titled(
+        column,
+        some.length,
+        list("ul.gallery", some, (row) => valuePicture(result, row, column, {})),
+      );
+    }
+  }
 }
 
-export const watchSeries = (table, question) =>
-  watch(table, "series", question, (read) => readSeries(table, read, question));
+const asList = (value) => (Array.isArray(value) ? value : []);
 
-export function seriesPicture(table, question) {
-  return whenReady(watchSeries(table, question), (value) => {
-    if (value.windows.length) return timeSeries(table, value);
-    if (!question.search) return noRows(table, "No windows yet", "the recent windows");
-    return empty(`No key ${table.having ? "that passes " : ""}in the recent windows matches`);
-  });
-}
+/** Whether the reader has narrowed the table down to one row. @param {Result} result */
+export const isOneRow = ({ view, listing }) =>
+  listing?.rows.length === 1 && !listing.start && Boolean(view.filter.length || view.search || view.window);
 
-export function whenReady({ value, error }, show) {
-  if (value !== undefined) return [problem(error), show(value)];
-  return problem(error) || empty(connection.state === "live" ? "Loading…" : "Not loaded yet");
-}
-
-/** Every aggregate of a row: plain values as figures, and a picture for each of the others. */
-export function rowPicture(table, row, options) {
-  const columns = kinds.aggregatesOf(table);
+/**
+ * Every aggregate of a result's one row: plain values as figures, and a picture for each of the others.
+ * @param {Table} table @param {Result} result
+ */
+export function onlyRow(table, result, options) {
+  const { shape, listing } = result;
+  const row = listing?.rows[0] ?? {};
+  const columns = kinds.aggregatesOf(shape);
   const plain = columns.filter((column) => !isStructured(row[column]));
   const others = columns.filter((column) => !plain.includes(column));
   const titled = (column) =>
     h(
       "div.picture",
       { key: column },
-      columns.length > 1 && h("p.label", column),
-      picture(table, row, column, options),
+      (options.large || columns.length > 1) && caption(column),
+      valuePicture(result, row, column, options),
     );
+  const [key, about] = [keyOf(shape, row, []), asked(table, result, shape.window && row)];
   return [
+    (key.length > 0 || about) && caption(undefined, key.length > 0 && h("strong", key), about),
     plain.length > 0 &&
-      h("div.figures", facts(plain.map((column) => [column, cell(table, column, row[column])]))),
-    others.length > 0 && h("div.pictures", others.map(titled)),
+      h("div.figures", facts(plain.map((column) => [column, cell(shape, column, row[column])]))),
+    others.length > 0 && h("div.pictures", { key: kinds.rowId(shape, row) }, others.map(titled)),
   ];
 }
 
-function picture(table, row, column, options) {
+/** @param {Result} result */
+function valuePicture({ shape: table, listing }, row, column, options) {
   const value = row[column];
+  if (!isStructured(value)) return h("p.empty", literal(value));
   switch (kinds.kindOf(table, column)) {
     case "hull":
-      return hullPicture(table, column, value);
+      return hull(value);
     case "diameter":
       return diameter(value, hullBeside(table, row, column));
     case "msf":
-      return forest(value, `${table.name} ${column} ${kinds.rowId(table, row)}`, options);
+      return forest(
+        value,
+        JSON.stringify([table.name, listing?.picks, column, kinds.rowId(table, row), options]),
+        options,
+      );
     case "majority":
       return majority(value);
-    case "frequent": {
-      const some = value.slice(0, options.large ? 100 : CARD_BARS);
-      const items = some.map(([each, n]) => ({ id: json(each), label: literal(each), value: n }));
-      const note = some.length < value.length && `The first ${some.length} of ${value.length}.`;
-      return some.length ? [rankedBars(items), note && h("p.note", note)] : empty("No values yet");
-    }
+    case "frequent":
+      return value.length ? tally(value, options.large ? 100 : CARD_BARS, "value") : empty("No values yet");
     default:
       if (Array.isArray(value)) {
         const size = h("p.note", count(value.length, "value"));
@@ -107,38 +138,36 @@ function picture(table, row, column, options) {
   }
 }
 
-/** An object from a user's own aggregator. */
-function members(object, most) {
-  const all = Object.entries(object);
-  const line = ([name, value]) =>
-    h("li", h("span.name", name), h("div", isStructured(value) ? item(value) : amount(value)));
-  const isTally = all.length > 2 && all.every(([, value]) => Number.isInteger(value) && value >= 0);
-  if (isTally) all.sort(([, a], [, b]) => b - a);
-  const some = all.slice(0, most);
+/** From `[value, count]`, the greatest first. */
+function tally(pairs, most, noun) {
+  const values = pairs.slice(0, most).map(([each]) => each);
+  const items = values.map((each, i) => ({ id: json(each), label: label(each, values), value: pairs[i][1] }));
   return [
-    isTally
-      ? rankedBars(some.map(([name, value]) => ({ id: name, label: literal(name), value })))
-      : h("ul.lines", some.map(line)),
-    all.length > most && h("p.note", `The first ${most} of ${count(all.length, "member")}.`),
+    rankedBars(items),
+    pairs.length > most && h("p.note", `The top ${most} of ${count(pairs.length, noun)}.`),
   ];
 }
 
-function hullPicture(table, column, vertices) {
-  const companion = kinds.companionOf(table, column, connection.tables);
-  if (!companion) {
-    const hint = ["For each partition’s hull, add a table by ", h("code", "_partition")];
-    return hull(vertices, [], !table.by.length && h("span", hint));
-  }
-  const { value: rows = [] } = watch(companion.table, "parts", null, async (read) => {
-    return (await read({ limit: MOST_PARTS })).rows;
-  });
-  const [key] = companion.table.by;
-  const parts = rows.map((row) => ({ partition: row[key], vertices: row[companion.column] }));
-  return hull(vertices, parts, h("a", { href: linkTo(companion.table) }, companion.table.name));
+/** An object from a user's own aggregator. */
+function members(object, most) {
+  const all = Object.entries(object);
+  const isTally = all.length > 2 && all.every(([, value]) => Number.isInteger(value) && value >= 0);
+  if (isTally)
+    return tally(
+      all.sort(([, a], [, b]) => b - a),
+      most,
+      "member",
+    );
+  const line = ([name, value]) =>
+    h("li", h("span.name", name), h("div", isStructured(value) ? item(value) : amount(value)));
+  return [
+    h("ul.lines", all.slice(0, most).map(line)),
+    all.length > most && h("p.note", `The first ${most} of ${number(all.length)} members.`),
+  ];
 }
 
 function hullBeside(table, row, column) {
   const wanted = table.expressions[column].replace("diameter", "hull");
   const found = kinds.aggregatesOf(table).find((each) => table.expressions[each] === wanted);
-  return found === undefined ? [] : row[found];
+  return found === undefined ? [] : asList(row[found]);
 }

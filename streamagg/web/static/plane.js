@@ -1,4 +1,4 @@
-// Shapes in the plane: a hull over each partition's own, and a diameter.
+// Shapes in the plane: a hull over each key's own, and a diameter.
 
 import { h } from "./dom.js";
 import { figure } from "./figure.js";
@@ -14,27 +14,27 @@ const DIRECTIONS = Array.from({ length: 120 }, (_, i) => (i * Math.PI) / 60).map
   Math.sin(angle),
 ]);
 
-/** `parts` are `{ partition, vertices }`. */
-export function hull(vertices, parts, aside) {
-  if (!vertices.length) return empty("No points yet");
-  const size = count(vertices.length, "vertex", "vertices");
+/** `parts` are `{ id, label, vertices }`, and `whole` is drawn over them unless it is null. */
+export function hull(whole, parts = []) {
+  const points = [...(whole ?? []), ...parts.flatMap((part) => part.vertices)];
+  if (!points.length) return empty("No points yet");
+  const size = whole && count(whole.length, "vertex", "vertices");
   const isFew = parts.length <= COLOURS;
-  const own = (view, { partition, vertices }) => {
-    const d = isFew ? growing(view, partition, vertices) : outline(view, vertices);
-    return h("path.part", { key: partition, class: isFew && colour(partition), d });
+  const own = (view, { id, vertices }, index) => {
+    const d = isFew ? growing(view, `part ${id}`, vertices) : outline(view, vertices);
+    return h("path.part", { key: id, class: isFew && colour(index), d });
   };
-  const drawing = plane(`A convex hull of ${size}`, vertices, (view) => [
-    parts.filter((part) => part.vertices.length).map((part) => own(view, part)),
-    h("path.whole", { d: growing(view, "whole", vertices) }),
-    vertices.length <= MOST_DOTS && vertices.map((point) => dot(view, point)),
+  const name = whole ? `A convex hull of ${size}` : count(parts.length, "convex hull");
+  const drawing = plane(name, points, (view) => [
+    parts.map((part, index) => part.vertices.length > 0 && own(view, part, index)),
+    whole?.length > 0 && h("path.whole", { d: growing(view, "whole", whole) }),
+    whole?.length <= MOST_DOTS && whole.map((point) => dot(view, point)),
   ]);
-  const named = ({ partition }) =>
-    h("li", { class: colour(partition) }, h("i.swatch"), `Partition ${partition}`);
+  const named = ({ label }, index) => h("li", { class: colour(index) }, h("i.swatch"), h("span.name", label));
   const legend = h(
     "ul.legend",
-    h("li", h("i.swatch.ring"), h("strong", size)),
-    isFew ? parts.map(named) : h("li", h("i.swatch.many"), count(parts.length, "partition")),
-    aside && h("li.aside", aside),
+    whole && h("li", h("i.swatch.ring"), parts.length > 0 && "All, rolled up", h("strong", size)),
+    isFew ? parts.map(named) : h("li", h("i.swatch.many"), count(parts.length, "key")),
   );
   return [drawing, legend];
 }
@@ -48,7 +48,14 @@ export function diameter({ length, ends }, around = []) {
     ends.map((point) => dot(view, point)),
   ]);
   const [from, to] = ends.map(spelt);
-  return [drawing, facts([["Length", amount(length)], ["From", from], ["To", to]])];
+  return [
+    drawing,
+    facts([
+      ["Length", amount(length)],
+      ["From", from],
+      ["To", to],
+    ]),
+  ];
 }
 
 const spelt = ([x, y]) => `(${number(x)}, ${number(y)})`;
@@ -69,7 +76,10 @@ function growing(view, key, vertices) {
   });
   const moving = view.ease(key, farthest);
   if (moving === farthest) return outline(view, vertices);
-  return outline(view, DIRECTIONS.map((_, i) => moving.slice(2 * i, 2 * i + 2)));
+  return outline(
+    view,
+    DIRECTIONS.map((_, i) => moving.slice(2 * i, 2 * i + 2)),
+  );
 }
 
 /** A grid that takes in some points, under whatever `draw` puts on it. */
@@ -81,7 +91,9 @@ function plane(label, points, draw) {
     const up = [height - 22, 4];
     const target = fit(extents, across[1] - across[0], up[0] - up[1]);
     const scales = (box) => [scale(box.slice(0, 2), across), scale(box.slice(2), up)];
-    const placer = ([x, y]) => (point) => [x(point[0]), y(point[1])];
+    const placer =
+      (/** @type {Function[]} */ [x, y]) =>
+      (point) => [x(point[0]), y(point[1])];
     const box = ease("box", target);
     const [x, y] = scales(box);
     const upright = ({ value, label }) =>
@@ -89,8 +101,7 @@ function plane(label, points, draw) {
         "g.tick",
         { key: `x${value}`, class: !value && "zero", transform: `translate(${crisp(x(value))})` },
         h("line", { y1: up[0], y2: up[1] }),
-        x(value) < width - 3 * label.length &&
-          h("text", { y: height - 5, "text-anchor": "middle" }, label),
+        x(value) < width - 3 * label.length && h("text", { y: height - 5, "text-anchor": "middle" }, label),
       );
     return [
       ticks(box.slice(0, 2), width / 90).map(upright),

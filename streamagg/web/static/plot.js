@@ -15,18 +15,19 @@ export function extent(values) {
 }
 
 /** Half of a range's length, since the whole may be past every float. */
-export const reach = ([low, high]) => high / 2 - low / 2;
+export const reach = (/** @type {number[]} */ [low, high]) => high / 2 - low / 2;
 
+/** @param {number[]} range @param {number[]} pixels */
 export function scale(range, [start, end]) {
   if (!reach(range)) return () => (start + end) / 2;
   return (value) => start + (end - start) * (reach([range[0], float(value)]) / reach(range));
 }
 
 /** About so many round values in a range, with their labels. */
-export function ticks([low, high], about, least = 0) {
+export function ticks(/** @type {number[]} */ [low, high], about, least = 0) {
   const rough = Math.max(least, (reach([low, high]) / Math.max(about, 2)) * 2);
   const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((each) => each * power * 1.25 >= rough);
+  const step = power * ([1, 2, 5].find((each) => each * power * 1.25 >= rough) ?? 10);
   const first = Math.ceil(low / step);
   const length = Math.min(50, Math.floor(high / step) - first + 1) || 0;
   const all = Array.from({ length }, (_, i) => Number(((first + i) * step).toPrecision(15)) || 0);
@@ -36,7 +37,7 @@ export function ticks([low, high], about, least = 0) {
 
 export const gutter = (ticks) => 10 + CHARACTER * Math.max(2, ...ticks.map((t) => t.label.length));
 
-export const rules = (ticks, y, [left, right]) =>
+export const rules = (ticks, y, /** @type {number[]} */ [left, right]) =>
   ticks.map(({ value, label }) =>
     h(
       "g.tick",

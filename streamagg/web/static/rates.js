@@ -16,7 +16,11 @@ export function noteOffsets(table) {
   histories.set(table.name, history.slice(lastBefore(history, time - SPAN)));
 }
 
-const lastBefore = (history, time) => Math.max(0, history.findLastIndex((s) => s.time <= time));
+const lastBefore = (history, time) =>
+  Math.max(
+    0,
+    history.findLastIndex((s) => s.time <= time),
+  );
 
 /** Of some partitions together. Null until there is something to go by. */
 export function rateOf(table, partitions = table.partitions) {

@@ -1,81 +1,157 @@
-// The leading keys over the recent windows. Windows that are still open are shaded and dashed.
+// The leading keys over some windows. Windows that are still open are shaded and dashed.
 
 import { h } from "./dom.js";
 import { figure } from "./figure.js";
-import { NONE, count, moment, windowName } from "./format.js";
+import { NONE, count, windowName } from "./format.js";
 import { isCount, keysOf } from "./kinds.js";
 import { amount, keyOf } from "./parts.js";
 import { colour, crisp, extent, gutter, path, rules, scale, ticks } from "./plot.js";
+import { slotsOf, timeLabels } from "./timeaxis.js";
+import { isNumber } from "./values.js";
 
-const LABEL_WIDTH = 76;
-const STRIDES = [1, 2, 3, 5, 6, 10, 12, 15, 20, 24, 30];
-const ROUND_SPANS = [1, 5, 10, 30, 60, 300, 600, 900, 1800, 3600, 10800, 21600, 43200, 86400];
-const memories = new Map(); // for each table: its keys' colours, and the window pointed at
+const AXIS = 36; // pixels, for two lines of labels
+const memories = new Map(); // for each table: its keys' colours, and the slots pointed at
 
-export function timeSeries(table, { measure, windows, series }) {
-  if (!memories.has(table.name)) memories.set(table.name, { colours: [] });
-  const memory = memories.get(table.name);
-  memory.colours = keepColours(memory.colours, series.map((each) => each.id));
+/**
+ * `choose` is given the windows that the reader clicks or drags across.
+ * @param {Result} result @param {Series} series @param {(windows: Row[]) => void} [choose]
+ */
+export function timeSeries({ shape, column, span, listing }, { lines, absent }, choose) {
+  const windowing = /** @type {Windowing} */ (shape.window);
+  if (!memories.has(shape.name)) memories.set(shape.name, { colours: [] });
+  const memory = memories.get(shape.name);
+  memory.colours = keepColours(
+    memory.colours,
+    lines.map((each) => each.id),
+  );
   const colourOf = ({ id }) => colour(memory.colours.indexOf(id));
-  const pointed = windows.findIndex(({ start }) => start && start === memory.pointed);
-  const shown = pointed < 0 ? windows.length - 1 : pointed;
-  const canClose = table.window.grace !== null;
-  const firstOpen = canClose ? windows.findLastIndex((window) => window.final) + 1 : windows.length;
-  const open = windows.length - firstOpen;
-  const label = `${measure} over ${count(windows.length, "window")}${open ? `, ${open} of them open` : ""}`;
+
+  const slots = slotsOf(shape, span.windows);
+  const valueAt = ({ values }, /** @type {Slot} */ { window }) =>
+    window && values.has(window.window_start) ? values.get(window.window_start) : absent;
+  const listed = slots.findIndex(({ window }) => window && window === listing?.window);
+  const shown = [memory.pointed, listed].find((i) => slots[i]) ?? slots.length - 1;
+  const canClose = windowing.grace !== null;
+  const firstOpen = canClose ? slots.findLastIndex((slot) => slot.final) + 1 : slots.length;
+  const open = slots.slice(firstOpen).filter((slot) => slot.window).length;
+  const label = `${column} over ${count(span.windows.length, "window")}${open ? `, ${open} of them open` : ""}`;
 
   const chart = figure("series", label, ({ width, height, ease }) => {
-    const [low, high] = extent([0, ...series.flatMap((each) => each.values)]);
+    const [low, high] = extent([0, ...lines.flatMap((each) => [...each.values.values()].filter(isNumber))]);
     const range = ease("range", [low, high > low ? high : 1]);
-    const marks = ticks(range, height / 56, isCount(table, measure) ? 1 : 0);
-    const [across, floor] = [[gutter(marks), width], height - 24];
-    const x = scale([-0.5, windows.length - 0.5], across);
-    const y = scale(range, [floor, 22]);
+    const marks = ticks(range, height / 56, isCount(shape, column) ? 1 : 0);
+    const [across, floor] = [[gutter(marks), width], height - AXIS];
+    const x = scale([-0.5, slots.length - 0.5], across);
+    const y = scale(range, [floor, 20]);
     const band = (from, to) => ({ x: x(from - 0.5), width: x(to) - x(from), height: floor });
-    const target = ({ start }, i) =>
-      h("rect.target", {
-        ...band(i, i + 1),
-        onpointerenter: () => (memory.pointed = start),
-        onpointerleave: () => (memory.pointed = null),
-      });
     const line = (each) => {
-      const points = each.values.map((value, i) => value !== null && [x(i), y(value)]);
+      const points = slots.map(
+        (slot, i) => !slot.isCut && isNumber(valueAt(each, slot)) && [x(i), y(valueAt(each, slot))],
+      );
       const isAlone = (i) => !points[i - 1] && !points[i + 1];
-      const dot = ([cx, cy], i) => h("circle.point", { class: i >= firstOpen && "open", cx, cy, r: 3 });
+      const dot = (/** @type {number[]} */ [cx, cy], i) =>
+        h("circle.point", { class: i >= firstOpen && "open", cx, cy, r: 3 });
       return h(
         "g",
         { key: each.id, class: colourOf(each) },
-        series.length === 1 && h("path.area", { d: runs(points).map(under(y(0))).join("") }),
+        lines.length === 1 &&
+          h("path.area", {
+            d: runs(points)
+              .map(under(y(0)))
+              .join(""),
+          }),
         h("path.line", { d: runs(points.slice(0, firstOpen)).map(path).join("") }),
-        h("path.line.open", { d: runs(points.slice(Math.max(0, firstOpen - 1))).map(path).join("") }),
+        h("path.line.open", {
+          d: runs(points.slice(Math.max(0, firstOpen - 1)))
+            .map(path)
+            .join(""),
+        }),
         points.map((point, i) => point && (i === shown || isAlone(i)) && dot(point, i)),
       );
     };
-    return [
-      open > 0 && h("rect.unfinished", { ...band(firstOpen, windows.length), rx: 4 }),
-      open > 0 && h("text", { x: width - 5, y: 13, "text-anchor": "end" }, "open"),
-      rules(marks, y, across),
-      timeLabels(table.window, windows, x, width).map(({ at, text }) =>
-        h("text.time", { x: at, y: height - 5, "text-anchor": "middle" }, text),
+    const cut = (slot, i) => {
+      if (!slot.isCut || slots[i - 1].isCut) return null;
+      const middle = (x(i) + x(slots.lastIndexOf(slot))) / 2;
+      return h("path.cut", { d: `M${middle} 4${"l3 6l-6 12l3 6".repeat(floor / 24)}` });
+    };
+    const tick = ({ at, middle, lines: texts }) => [
+      h("path.notch", { d: `M${crisp(at)} ${floor}v4` }),
+      h(
+        "text.time",
+        { y: floor + 3, "text-anchor": "middle" },
+        texts.map((text) => h("tspan", { x: middle, dy: 14 }, text)),
       ),
-      pointed >= 0 && h("path.pointer", { d: `M${crisp(x(pointed))} 0V${floor}` }),
-      series.toReversed().map(line),
-      windows.map(target),
+    ];
+    const [from, to] = extent([memory.pressed ?? shown, shown]);
+    return [
+      open > 0 && h("rect.unfinished", { ...band(firstOpen, slots.length), rx: 4 }),
+      open > 0 && h("text", { x: width - 3, y: 12, "text-anchor": "end" }, "open"),
+      to > from && h("rect.chosen", band(from, to + 1)),
+      rules(marks, y, across),
+      slots.map(cut),
+      timeLabels(windowing, slots, x, width).map(tick),
+      h("path.pointer", { d: `M${crisp(x(shown))} 16V${floor}` }),
+      lines.toReversed().map(line),
+      h("rect.target", {
+        ...band(0, slots.length),
+        class: choose && "choosing",
+        ...pointing(memory, slots, choose),
+      }),
     ];
   });
 
-  const entry = (each) =>
-    h(
+  const rows = lines.map((each) => each.row);
+  const entry = (each) => {
+    const value = valueAt(each, slots[shown]);
+    return h(
       "li",
       { key: each.id, class: colourOf(each) },
       h("i.swatch"),
-      h("span.name", keysOf(table).length ? keyOf(table, each.row) : measure),
-      h("strong", each.values[shown] === null ? NONE : amount(each.values[shown])),
+      h("span.name", keysOf(shape).length ? keyOf(shape, each.row, rows) : column),
+      h("strong", value === null ? NONE : amount(value)),
     );
-  const { start, final } = windows[shown];
-  const state = final ? "final" : canClose ? "open" : "never final without a grace";
-  const when = `${windowName(start, table.window)} ${table.window.zone}, ${state}`;
-  return [chart, h("ul.legend", series.map(entry), h("li.aside", when))];
+  };
+  const cuts =
+    slots.some((slot) => slot.isCut) && h("p.note", "A zigzag stands for a long time with no rows.");
+  return [chart, h("ul.legend", h("li.when", nameOf(slots[shown], windowing)), lines.map(entry)), cuts];
+}
+
+/** @param {Slot} slot */
+function nameOf({ window, before, after, final }, windowing) {
+  const name = (row) => windowName(row.window_start, windowing);
+  if (!window) return `No rows between the windows of ${name(before)} and ${name(after)}`;
+  return `${name(window)} ${windowing.zone}${windowing.grace === null ? "" : final ? ", final" : ", open"}`;
+}
+
+/** A finger cannot hover, so the slot that it touched stays pointed at. */
+function pointing(memory, slots, choose) {
+  const point = ({ target, clientX }) => {
+    const { left, width } = target.getBoundingClientRect();
+    memory.pointed = Math.max(
+      0,
+      Math.min(slots.length - 1, Math.floor((slots.length * (clientX - left)) / width)),
+    );
+  };
+  const leave = () => Object.assign(memory, { pointed: undefined, pressed: undefined });
+  return {
+    onpointermove: point,
+    onpointerdown(event) {
+      point(event);
+      event.target.setPointerCapture(event.pointerId);
+      if (choose) memory.pressed = memory.pointed;
+    },
+    onpointerup() {
+      if (memory.pressed === undefined) return;
+      const [from, to] = extent([memory.pressed, memory.pointed]);
+      const windows = slots.slice(from, to + 1).flatMap((slot) => slot.window ?? []);
+      memory.pressed = undefined;
+      if (!windows.length) return;
+      leave();
+      choose(windows);
+    },
+    onpointercancel: leave,
+    onpointerleave: ({ pointerType }) => pointerType === "touch" || leave(),
+  };
 }
 
 /** A key keeps its colour for as long as it leads. */
@@ -86,29 +162,9 @@ function keepColours(colours, ids) {
 
 /** The stretches between the gaps. */
 function runs(points) {
-  const found = [[]];
-  for (const point of points) point ? found.at(-1).push(point) : found.push([]);
-  return found.filter((run) => run.length);
+  const found = [];
+  points.forEach((point, i) => point && (points[i - 1] ? found.at(-1).push(point) : found.push([point])));
+  return found;
 }
 
 const under = (floor) => (run) => `${path(run)}V${floor}H${run[0][0]}Z`;
-
-/** At round times where there are some, and never so close as to touch. */
-function timeLabels(window, windows, x, width) {
-  const strides = STRIDES.filter((stride) => x(stride) - x(0) >= LABEL_WIDTH);
-  const stride = strides.find((n) => ROUND_SPANS.includes(n * window.every)) ?? strides[0];
-  const all = windows.flatMap(({ start }, i) => {
-    if (!start) return [];
-    const { day, time } = moment(start, window);
-    const isRound = Math.round(Date.parse(`${day}T${time}Z`) / 1000 / window.every) % stride === 0;
-    const text = window.every % 86400 && /[1-9]/.test(time) ? time : day;
-    const margin = 3.3 * text.length;
-    return { at: x(i), text, isRound, fits: x(i) > margin && x(i) < width - margin };
-  });
-  const round = all.filter((each) => each.isRound);
-  const labels = [];
-  for (const each of round.length > 1 ? round : all) {
-    if (each.fits && !(each.at - labels.at(-1)?.at < LABEL_WIDTH - 1)) labels.push(each);
-  }
-  return labels;
-}

@@ -4,23 +4,31 @@
 import { json } from "./values.js";
 
 const MOST_EDGES = 20_000; // the lightest, which are looked at
-const MOST_VERTICES = 200; // which are laid out
 
-/** Gives `nodes` of `{ id, value, parent, weight, children, depth, row }`, parents first. */
-export function layOut(edges, before = { nodes: [] }) {
+/**
+ * As much as fits in so many rows and levels, from the centres of the largest trees outwards.
+ * Gives `nodes` of `{ id, value, parent, weight, children, depth, row, hasMore }`, parents first.
+ */
+export function layOut(edges, room, before = { nodes: /** @type {any[]} */ ([]) }) {
   const graph = graphOf(edges.slice(0, MOST_EDGES));
   const ranks = new Map(before.nodes.map((node, rank) => [node.id, rank]));
   const oldRoots = new Set(before.nodes.filter((node) => !node.parent).map((node) => node.id));
-  const byAge = (a, b) => (ranks.get(a.id) ?? MOST_VERTICES) - (ranks.get(b.id) ?? MOST_VERTICES);
+  const byAge = (a, b) => (ranks.get(a.id) ?? ranks.size) - (ranks.get(b.id) ?? ranks.size);
 
   const roots = [];
-  let room = MOST_VERTICES;
+  let rowsLeft = room.rows;
   for (const tree of treesOf(graph).sort((a, b) => b.length - a.length)) {
-    if (room < 2) break;
-    const part = walk(graph, rootOf(graph, tree, oldRoots)).slice(0, room);
-    for (const node of part) node.parent?.children.push(node);
-    roots.push(part[0]);
-    room -= part.length;
+    if (rowsLeft-- < 1) break;
+    const [root, ...rest] = walk(graph, rootOf(graph, tree, oldRoots));
+    const kept = new Set([root]);
+    for (const node of rest.filter((each) => each.depth <= room.depth)) {
+      const needsRow = node.parent.children.length > 0;
+      if (!kept.has(node.parent) || (needsRow && rowsLeft < 1)) continue;
+      if (needsRow) rowsLeft--;
+      node.parent.children.push(node);
+      kept.add(node);
+    }
+    roots.push(root);
   }
 
   const nodes = [];
@@ -28,6 +36,7 @@ export function layOut(edges, before = { nodes: [] }) {
   const place = (node) => {
     nodes.push(node);
     const { children } = node;
+    node.hasMore = graph.get(node.id).links.length > children.length + (node.parent ? 1 : 0);
     children.sort(byAge).forEach(place);
     node.row = children.length ? (children[0].row + children.at(-1).row) / 2 : rows++;
   };
@@ -47,7 +56,7 @@ function graphOf(edges) {
   return graph;
 }
 
-/** The nodes of a tree, the nearest to its root first. */
+/** The nodes of a tree, the nearest to its root first. @returns {any} */
 function walk(graph, root) {
   const node = (id, parent, weight) => {
     const depth = parent ? parent.depth + 1 : 0;
@@ -63,7 +72,8 @@ function walk(graph, root) {
 }
 
 function treesOf(graph) {
-  const [trees, unseen] = [[], new Set(graph.keys())];
+  const trees = [];
+  const unseen = new Set(graph.keys());
   for (const id of unseen) {
     trees.push(walk(graph, id));
     for (const node of trees.at(-1)) unseen.delete(node.id);

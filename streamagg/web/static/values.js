@@ -2,7 +2,7 @@
 // decimal that no float spells is a LongDecimal.
 
 const LONG_NUMBER = /[\d.]{16}/;
-const UNSEEN = /[\p{Cc}\p{Zl}\p{Zp}\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/gu;
+export const UNSEEN = /[\p{Cc}\p{Zl}\p{Zp}\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ufeff]/gu;
 const MISTAKABLE = /^(null|true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|)$|^["\s]|\s$|\s\s/;
 
 export class LongDecimal extends Number {
@@ -19,7 +19,7 @@ const isPastIntegers = (value) => typeof value === "number" && Math.abs(value) >
 
 export function parse(text) {
   if (!LONG_NUMBER.test(text)) return JSON.parse(text); // many times as fast
-  return JSON.parse(text, (_, value, context) => {
+  return JSON.parse(text, (_, value, /** @type {any} */ context = undefined) => {
     const source = typeof value === "number" ? context?.source : undefined;
     if (isPastIntegers(value) && /^-?\d+$/.test(source)) return BigInt(source);
     const isLong = /^-?\d+\.\d+$/.test(source) && source.length > 16;
@@ -32,7 +32,7 @@ export function parse(text) {
 export function json(value, room = Infinity) {
   if (typeof value === "bigint" || value instanceof LongDecimal) return String(value);
   if (isPastIntegers(value)) return value.toExponential(); // never as a rounded integer
-  if (!isStructured(value)) return JSON.stringify(value).replace(UNSEEN, escaped);
+  if (!isStructured(value)) return visible(JSON.stringify(value));
   const isList = Array.isArray(value);
   let text = "";
   for (const [name, each] of isList ? value.entries() : Object.entries(value)) {
@@ -44,6 +44,9 @@ export function json(value, room = Infinity) {
 
 const escaped = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
+/** With an escape for each character that would not show, or would turn the text around. */
+export const visible = (text) => text.replace(UNSEEN, escaped);
+
 /** Text is bare, unless it could be taken for something else: `1` is a number and `"1"` is text. */
 export function spell(value) {
   const isPlain = typeof value === "string" && !MISTAKABLE.test(value) && value.search(UNSEEN) < 0;
@@ -51,8 +54,7 @@ export function spell(value) {
 }
 
 /** The nearest finite float, to draw with. */
-export const float = (value) =>
-  Math.max(-Number.MAX_VALUE, Math.min(Number.MAX_VALUE, Number(value)));
+export const float = (value) => Math.max(-Number.MAX_VALUE, Math.min(Number.MAX_VALUE, Number(value)));
 
 /** The tables' own order: null, false, true, numbers, text. */
 export function compare(a, b) {

@@ -1,91 +1,72 @@
-// Reading the recent windows of a table, and the leading keys in them.
+// Finding the span of time that a view covers, and the windows in it that have rows.
 
-import { isCount, keysOf } from "./kinds.js";
-import { COLOURS } from "./plot.js";
-import { compare, isNumber, json } from "./values.js";
+import { Refusal } from "./api.js";
+import { number } from "./format.js";
+import { hasSteps, keysOf } from "./kinds.js";
+import { START, groupsOf, keyFilters } from "./view.js";
 
-const RECENT = 48; // windows
-const CANDIDATES = 12; // keys from each window
-const LEADERS = COLOURS - 1;
-const lostInRollup = new Set(); // columns that are computed from a window's own, such as its start
+export const NEWEST = 48; // windows, unless a span is chosen
+const MOST_DRAWN = 1000;
+const MOST_LISTED = 20_000;
 
 export const startOf = (row) => Date.parse(row.window_start);
-export const onlyWindow = (start) => ({ since: start, until: iso(Date.parse(start) + 1) });
 const iso = (time) => new Date(time).toISOString();
-const keyOf = (table, row) => keysOf(table).map((column) => json(row[column]));
 
-/** A roll-up ignores `having`, so it finds the windows in which nothing passes too. */
-const everyWindow = (table) => (table.having ? { rollup: "window_start" } : {});
-
-/** The bounds of the recent windows. Half a step is spare, since a day may be an hour off. */
-export async function recentBounds(table, read) {
-  const [latest] = (await read({ ...everyWindow(table), latest: true, limit: 1 })).rows;
-  if (!latest) return { latest: true };
-  const since = iso(startOf(latest) - (RECENT - 0.5) * table.window.every * 1000);
-  return { ...onlyWindow(latest.window_start), since };
+/** The bounds that pick the windows from one row's to another's. @param {Table} table */
+export function between(table, first, last = first) {
+  const overlaps = table.window?.size !== table.window?.every;
+  return { since: first.window_start, until: overlaps ? iso(startOf(last) + 1) : last.window_end };
 }
 
-/** Gives `windows`, oldest first, and `series`: the leading keys, with a value for each window. */
-export async function readSeries(table, read, { measure, search }) {
-  const bounds = await recentBounds(table, read);
-  const query = { ...bounds, search, sort: measure };
-  const { rows } = await read({ ...query, top: CANDIDATES });
-  if (!rows.length) return { measure, windows: [], series: [] };
-  const byWindow = Map.groupBy(rows, (row) => row.window_start);
-  const byKey = Map.groupBy(rows, (row) => keyOf(table, row).join());
-  const leaders = (await leadersByRollup(table, read, query)) ?? leadersByPeak(byKey, measure);
-
-  const crowded = [...byWindow.keys()].filter((start) => byWindow.get(start).length === CANDIDATES);
-  const series = [];
-  for (const row of leaders) {
-    const key = keyOf(table, row);
-    let own = byKey.get(key.join()) ?? [];
-    const mayLackSome = crowded.some((start) => !own.some((each) => each.window_start === start));
-    if (mayLackSome) own = (await read({ ...bounds, key })).rows;
-    const found = new Map(own.map((each) => [each.window_start, each[measure]]));
-    series.push({ id: key.join(), row, found });
+/** @param {Table} table @param {View} view @param {Read} read @returns {Promise<Span>} */
+export async function readSpan(table, view, read) {
+  const { since, until, last } = view;
+  const picks = table.window ? { since, until, last, latest: view.span === "latest" } : {};
+  const isChosen = Boolean(since || until || last || view.span);
+  if (!hasSteps(table) || (isChosen && !groupsOf(table, view).includes(START))) {
+    return { picks, windows: [], hasEarlier: false };
   }
-
-  const all = table.having ? (await read({ ...bounds, ...everyWindow(table) })).rows : rows;
-  const groups = Map.groupBy(all, (row) => row.window_start).values();
-  const windows = withGaps([...groups], table.window.every * 1000);
-  const absent = isCount(table, measure) && !table.having ? 0 : null;
-  for (const each of series) {
-    each.values = windows.map(({ start }) => each.found.get(start)).map((v) => (isNumber(v) ? v : absent));
-  }
-  return { measure, windows, series };
+  if (!isChosen) return readNewest(table, view, read);
+  const { rows, next } = await readWindows(table, view, read, picks);
+  if (next) throw new Refusal(`this span has over ${number(MOST_LISTED)} windows; choose a shorter one`, 400);
+  return { picks, windows: rows.slice(-MOST_DRAWN), hasEarlier: rows.length > MOST_DRAWN };
 }
 
 /**
- * Only the server can total a ratio, a mean or a distinct count over windows. Gives null where a
- * roll-up would rank keys by rows that fail the `having`, or cannot compute the column.
+ * The last few steps are cheap to read. If most are empty, as after a record from the future or in
+ * a search for a key of long ago, the windows before them are listed too.
+ * @param {Table} table @param {View} view @param {Read} read @returns {Promise<Span>}
  */
-async function leadersByRollup(table, read, query) {
-  const id = JSON.stringify([table.name, table.expressions, query.sort]);
-  if (table.having || !keysOf(table).length || lostInRollup.has(id)) return null;
-  try {
-    return (await read({ ...query, rollup: keysOf(table), top: LEADERS })).rows;
-  } catch (error) {
-    if (error.status !== 400) throw error;
-    lostInRollup.add(id);
-    return null;
+async function readNewest(table, view, read) {
+  const rollup = table.having ? [START] : null;
+  const [latest] = (await read({ rollup, latest: true, limit: 1 })).rows;
+  if (!latest) return { picks: { latest: true }, windows: [], hasEarlier: false };
+  const { until } = between(table, latest);
+  const since = iso(startOf(latest) - (NEWEST - 0.5) * stepOf(table)); // a day may be an hour off
+  let [{ rows }, earlier] = await Promise.all([
+    readWindows(table, view, read, { since, until }),
+    read({ ...keysPicked(table, view), until: since, limit: 1 }),
+  ]);
+  let hasEarlier = earlier.rows.length > 0;
+  if (hasEarlier && rows.length < NEWEST / 2) {
+    const all = await readWindows(table, view, read, { until });
+    if (!all.next) [rows, hasEarlier] = [all.rows.slice(-NEWEST), all.rows.length > NEWEST];
   }
+  const picks = rows.length ? between(table, rows[0], rows.at(-1)) : { since, until };
+  return { picks, windows: rows, hasEarlier };
 }
 
-function leadersByPeak(byKey, measure) {
-  const greatestFirst = (a, b) => compare(b[measure], a[measure]);
-  const peaks = [...byKey.values()].map((rows) => rows.toSorted(greatestFirst)[0]);
-  return peaks.sort(greatestFirst).slice(0, LEADERS);
-}
+/** In milliseconds. @param {Table} table */
+export const stepOf = (table) => 1000 * (table.window?.every ?? 0);
+const keysPicked = (table, view) => ({ filter: keyFilters(table, view), search: view.search });
 
-/** A window with no rows has a place, but no `start`. */
-function withGaps(groups, step) {
-  const windows = [];
-  for (const rows of groups) {
-    const place = Math.round((startOf(rows[0]) - startOf(groups[0][0])) / step);
-    const final = rows.every((row) => row.final);
-    while (windows.length < place) windows.push({ final: windows.at(-1).final });
-    windows.push({ start: rows[0].window_start, final });
-  }
-  return windows;
+/**
+ * A row of each. A roll-up ignores `having`, so it finds the windows in which nothing passes too.
+ * @param {Table} table @param {View} view @param {Read} read
+ */
+function readWindows(table, view, read, bounds) {
+  const keys = table.having && !view.search ? [] : keysOf(table);
+  const rollup = table.having ? [START, ...keys] : null;
+  const one = keys.length > 0 && { top: 1, sort: keys[0] };
+  return read({ ...keysPicked(table, view), ...bounds, ...one, rollup, limit: MOST_LISTED });
 }

@@ -1,0 +1,1 @@
+from browsing import browser, site  # noqa: F401
