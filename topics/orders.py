@@ -21,7 +21,7 @@ orders.table(
 )
 orders.table(
     "declines",
-    by="gateway",
+    by=["gateway", "country"],
     select=["rate=round(count(where=not paid) / count(), 2)", "payments=count()"],
     time="at",
     trailing=Trailing("20s", every="1s"),
