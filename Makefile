@@ -4,6 +4,8 @@ NAME ?= drain
 PORT ?= 9092
 SECONDS ?= 600
 BIN := .venv/bin
+TYPESCRIPT := typescript@5.9.3
+TSC := .venv/$(TYPESCRIPT)/node_modules/.bin/tsc
 KERNELS := $(shell find streamagg -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
 .PHONY: demo test test-all lint broker benchmark fuzz
@@ -19,11 +21,12 @@ test: .venv/installed .venv/tools
 test-all: .venv/installed .venv/tools
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
-lint: .venv/installed .venv/tools
+lint: .venv/installed .venv/tools $(TSC)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(TSC) --project streamagg/web
 
 broker:
 	$(PYTHON) tests/broker.py $(PORT)
@@ -52,3 +55,6 @@ $(BIN)/pip:
 .venv/tools: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --group dev
 	@touch $@
+
+$(TSC): | $(BIN)/pip
+	npm install --silent --ignore-scripts --prefix .venv/$(TYPESCRIPT) $(TYPESCRIPT)

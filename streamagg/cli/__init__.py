@@ -14,7 +14,7 @@ from streamagg.errors import StreamaggError, UsageError
 
 # Listed here so that `--help` need not import them.
 _COMMANDS = {
-    "demo": "Show six example tables, live, with no broker.",
+    "demo": "Show some example tables, live, with no broker.",
     "replay": "Run files through the engine, with no broker.",
     "produce": "Send the records of files to a topic.",
     "worker": "Keep a topic's tables live, and serve them.",

@@ -19,6 +19,7 @@ class PartitionSummary(msgspec.Struct):
     offset: int
     lag: int | None
     partial_bytes: int | None  # of the latest, in all shards; None if their owners have seen none
+    start: int = 0  # the offset at which the table began
 
 
 class Summary(msgspec.Struct):
@@ -53,7 +54,8 @@ def summarise(
         offset = whole.position.get(partition, 0)
         lag = None if end is None else max(0, end.get(partition, 0) - offset)
         size = sum(part.partial_bytes.get(partition, 0) for part in parts)
-        partitions.append(PartitionSummary(partition, offset, lag, size or None))
+        start = whole.start.get(partition, 0)
+        partitions.append(PartitionSummary(partition, offset, lag, size or None, start))
     window = table.windowing.summary() if table.windowing else None
     stopped = next((part.stopped for part in parts if part.stopped), None)
     return Summary(

@@ -43,7 +43,7 @@ async def test_the_list_of_tables_is_a_stream_too(shop):
         shop.sell(1, ann=1, bo="many")
         spend, _ = json.loads(await anext(listings))["tables"]
     idle, busy = spend["partitions"]
-    assert idle == {"partition": 0, "offset": 0, "lag": 0, "partial_bytes": None}
+    assert idle == {"partition": 0, "offset": 0, "lag": 0, "partial_bytes": None, "start": 0}
     assert busy["offset"] == 2 and busy["partial_bytes"] > 0
     assert spend["expressions"] == {"user": "user", "total": "sum(amount)"}
     assert [place for *place, _ in spend["rejects"]] == [[1, 1]]
