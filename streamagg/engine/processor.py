@@ -16,7 +16,7 @@ shard reports that failure. So it holds no other table back. A new processor tri
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from streamagg.algebra.failures import CodeError
 from streamagg.engine import stops
@@ -53,6 +53,7 @@ class Processor:
         self._reports = {shard: Report(shard, 0, {}) for shard in range(job.shards)}
         self._told: dict[int, tuple[int, Send]] = {}  # each shard's last roster: revision and send
         self._lost: dict[int, dict[str, str]] = {}  # what each shard has asked to have logged
+        self._merged: dict[int, int] = {}
         self.repairs = 0
 
     def assign(self, partitions: Iterable[int]) -> None:
@@ -65,6 +66,7 @@ class Processor:
             for shard in self._job.shards_of(table):
                 partition.cursors[id, shard] = Cursor(self._frontier(id, number, shard))
         self._match_folds(partition)
+        self._note_merged(partition)
         return partition
 
     def _frontier(self, id: str, partition: int, shard: int) -> Frontier:
@@ -78,7 +80,7 @@ class Processor:
         }
         partition.folds = {
             (id, start): partition.folds.get((id, start))
-            or Fold.at(self._job.tables[id], partition.number, at)
+            or Fold(self._job.tables[id], partition.number, at, at)
             for (id, start), at in starts.items()
         }
 
@@ -88,19 +90,16 @@ class Processor:
         """The offset to read next in each partition that is not waiting for a shard."""
         offsets = {}
         for number, partition in self._partitions.items():
-            has_room = all(len(each.unread) < MOST_UNREAD for each in partition.cursors.values())
-            if has_room and (folds := partition.going()):
+            ends, _, unread = partition.outlook
+            if ends and unread < MOST_UNREAD:
                 partition.reads += 1
                 pick = min if partition.reads % _LEADER_EVERY else max
-                offsets[number] = pick(each.end.offset for each in folds)
+                offsets[number] = pick(each.offset for each in ends)
         return offsets
 
     def ends(self) -> dict[int, set[Frontier]]:
         """Where folding has got to in each partition: at one offset, except during a repair."""
-        return {
-            number: {Frontier(*each.end[:2]) for each in partition.going()}
-            for number, partition in self._partitions.items()
-        }
+        return {number: partition.outlook.ends for number, partition in self._partitions.items()}
 
     def note_reading(self, number: int, time: int) -> None:
         """Tables of upserts that have yet to read this partition begin no earlier than this."""
@@ -152,14 +151,16 @@ class Processor:
                 elif isinstance(error, CodeError):
                     self._fail(number, each, error, slice.end.offset)
                 else:
-                    self._partitions[number].waiting.add(each.state.table.name)
+                    self._partitions[number].waiting.add(each.table.name)
             tell(outcome)
 
     def _folds(self, number: int) -> list[Fold]:
-        return self._partitions[number].going() if number in self._partitions else []
+        return self._partitions[number].changing().going() if number in self._partitions else []
 
     def _fail(self, number: int, fold: Fold, error: CodeError, end: int) -> None:
-        span = (fold.start, end) if error.offset is None else (error.offset, error.offset + 1)
+        span = (
+            (fold.start.offset, end) if error.offset is None else (error.offset, error.offset + 1)
+        )
         partition = stops.partition_named(*self._job.inputs.origin(number)[:2])
         fold.fail(stops.explained(error, stops.at_offsets(*span, partition), stops.GO_ON))
 
@@ -177,7 +178,7 @@ class Processor:
     def try_again(self) -> None:
         """Tables whose code has said "try again" take no records until this is called."""
         for partition in self._partitions.values():
-            partition.waiting.clear()
+            partition.changing().waiting.clear()
 
     def skip(self, number: int, earliest: int, *, allowed: bool) -> None:
         """The partition now begins at `earliest`: count what is gone as missing, or raise.
@@ -188,7 +189,7 @@ class Processor:
         A cursor may be behind only because its report is old. So before anything is called lost,
         one more partial goes out, and the shard must have read it with the chain still alive.
         """
-        partition = self._partitions.get(number, Partition(number))
+        partition = self._partitions.get(number, Partition(number)).changing()
         for (id, shard), cursor in partition.cursors.items():
             behind = partition.folds[id, cursor.at.offset]
             if (start := behind.end.offset) >= earliest or behind.failure:
@@ -205,17 +206,17 @@ class Processor:
 
     # Sending
 
+    def _due(self) -> list[Partition]:
+        return [partition for partition in self._partitions.values() if partition.outlook.due]
+
     @property
     def due(self) -> bool:
-        folds = (
-            each for partition in self._partitions.values() for each in partition.folds.values()
-        )
-        return any(each.due for each in folds) or bool(self._lost or self._untold())
+        return bool(self._due() or self._lost or self._untold())
 
     @property
     def closes_windows(self) -> bool:
         """Whether the unsent states may make a window final, or drop one."""
-        return any(e.closes_windows for p in self._partitions.values() for e in p.folds.values())
+        return any(each.closes_windows for p in self._due() for each in p.folds.values())
 
     @property
     def nbytes(self) -> int:
@@ -224,13 +225,13 @@ class Processor:
 
     def nbytes_of(self, number: int) -> int:
         folds = self._partitions[number].folds if number in self._partitions else {}
-        return sum(each.state.nbytes for each in folds.values())
+        return sum(each.state.nbytes for each in folds.values() if each.due)
 
     def flush(self, heartbeats: Mapping[int, Heartbeat] = {}) -> list[Send]:
         """Cut partials, and start again from zero. Each send must be followed by `sent`."""
         ready: dict[int, list[tuple[Cursor, Partial]]] = defaultdict(list)
-        for number, partition in self._partitions.items():
-            for shard, cursor, partial in list(self._cut(number, partition)):
+        for partition in map(Partition.changing, self._due()):
+            for shard, cursor, partial in list(self._cut(partition.number, partition)):
                 ready[shard].append((cursor, partial))
                 cursor.at = partial.end
                 if partial.failure:
@@ -277,7 +278,7 @@ class Processor:
         for (id, start), each in partition.folds.items():
             if not each.due:
                 continue
-            shards = self._job.shards_of(each.state.table)
+            shards = self._job.shards_of(each.table)
             cursors = [partition.cursors.get((id, shard)) for shard in shards]
             cursors = [c if c and c.at.offset == start else None for c in cursors]
             states, active = self._dump(number, each, cursors), each.records > each.state.rejected
@@ -287,7 +288,7 @@ class Processor:
                     yield shard, cursor, failed
                 elif cursor:
                     partial = Partial(id, number, start, each.end, states[index], active)
-                    if each.state.table.upsert and cursor.at.time is not None:
+                    if each.table.upsert and cursor.at.time is not None:
                         partial.since = cursor.at.time
                     yield shard, cursor, partial
 
@@ -306,7 +307,7 @@ class Processor:
     def sent(self, send: Send, offset: int) -> None:
         """A send's last chunk was logged at `offset`."""
         send.payload, send.offset = b"", offset
-        self._repair(send.shard)
+        self._repair(send.shard, ())
 
     # Repairing
 
@@ -317,13 +318,23 @@ class Processor:
             stopped = (report.stopped or {}).items()
             if lost := {id: each.unlogged for id, each in stopped if each.unlogged}:
                 self._lost[report.shard] = lost
-            self._repair(report.shard)
+            self._repair(report.shard, self._moved(known, report))
 
-    def _repair(self, shard: int) -> None:
-        """A worker of an earlier revision may report without a table, which says nothing of it."""
+    def _moved(self, before: Report, after: Report) -> Container[int]:
+        """The partitions of which two reports may say different things."""
+        if before.stopped or after.stopped or before.frontiers.keys() != after.frontiers.keys():
+            return self._partitions
+        tables = ((new, before.frontiers.get(id, {})) for id, new in after.frontiers.items())
+        return {p for new, old in tables if new != old for p, _ in new.items() ^ old.items()}
+
+    def _repair(self, shard: int, moved: Container[int]) -> None:
+        """A worker that lacks a table reports without it, which says nothing of it."""
         report = self._reports[shard]
         consumed, stopped = report.consumed, report.stopped or {}
         for number, partition in self._partitions.items():
+            if not (number in moved or partition.outlook.unread):
+                continue
+            partition, repaired = partition.changing(), False
             for id in filter(report.frontiers.__contains__, self._job.tables):
                 aside = partition.stopped.get(key := (id, shard))
                 if (cursor := aside or partition.cursors.get(key)) is None:
@@ -337,13 +348,15 @@ class Processor:
                 stop = id in stopped and stopped[id].holds(number, tried=tried)
                 if stop != bool(aside) or not is_there:
                     partition.put(key, Cursor(frontier), stopped=stop)
-                    self._match_folds(partition)
-                    self.repairs += not stop
+                    self.repairs, repaired = self.repairs + (not stop), True
+            if repaired:
+                self._match_folds(partition)
+            self._note_merged(partition)
+
+    def _note_merged(self, partition: Partition) -> None:
+        at = (self._frontier(id, partition.number, shard).offset for id, shard in partition.cursors)
+        self._merged[partition.number] = min(at, default=-1)
 
     def merged(self) -> dict[int, int]:
         """The offset in each partition that every table has reached, but those that stopped."""
-        return {
-            number: min(self._frontier(id, number, shard).offset for id, shard in partition.cursors)
-            for number, partition in self._partitions.items()
-            if partition.cursors
-        }
+        return {number: at for number in self._partitions if (at := self._merged[number]) >= 0}

@@ -24,12 +24,14 @@ from streamagg.tables.state import StoredState, TableState
 from streamagg.tables.table import Table
 from streamagg.tables.windows.watermark import Watermark
 
+_UNPLACED: tuple[dict[int, Frontier], Position] = {}, Position()
+
 
 class ShardTable:
     def __init__(self, state: TableState, starts: Mapping[int, int]) -> None:
         self.frontiers = {partition: Frontier(offset) for partition, offset in starts.items()}
         self._start = Position({partition: at for partition, at in starts.items() if at})
-        self._roster = Roster()
+        self._roster, self._placed = Roster(), _UNPLACED
         self._stored_bytes = 0  # at the last checkpoint
         self._partial_bytes: dict[int, int] = {}  # of each partition's latest
         self._assembly = assembly_of(state.table)(state, Watermark())
@@ -53,7 +55,11 @@ class ShardTable:
 
     @property
     def position(self) -> Position:
-        return self._roster.position({p: each.offset for p, each in self.frontiers.items()})
+        """It is far quicker to compare the frontiers than to make it again."""
+        if self._placed[0] != self.frontiers:
+            offsets = {p: each.offset for p, each in self.frontiers.items()}
+            self._placed = dict(self.frontiers), self._roster.position(offsets)
+        return self._placed[1]
 
     @property
     def live_inputs(self) -> dict[int, Frontier]:
@@ -61,7 +67,7 @@ class ShardTable:
         return {p: each for p, each in self.frontiers.items() if p not in self._roster.retired}
 
     def set_roster(self, roster: Roster) -> None:
-        self._roster = roster
+        self._roster, self._placed = roster, _UNPLACED
 
     def _named(self, input: int) -> str:
         return stops.partition_named(*unlabelled(self._roster.label(input)))
@@ -278,6 +284,11 @@ class ShardTable:
             partial_bytes=self._roster.position(self._partial_bytes),
             stopped=self.stopped,
         )
+
+    @property
+    def moment(self) -> tuple[int, int]:
+        """While it stays the same, there are no `changes`. Any thread may ask."""
+        return self._assembly.stamps.merges, self._assembly.watermark.time
 
     @property
     def floor(self) -> int:

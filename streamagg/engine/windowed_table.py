@@ -28,6 +28,8 @@ class WindowedShardTable(ShardTable):
     ) -> None:
         super().__init__(state, starts)
         self._windowing, self._emitting = windowing, emitting
+        self._times: dict[int, int] = {}  # of each live input
+        self._known = 0  # inputs, when those were last worked out
         self._advance()
 
     @property
@@ -41,7 +43,7 @@ class WindowedShardTable(ShardTable):
         super().merge(partial, self._without_overdue(stored))
         if partial.active:
             self.watermark.spans.pop(partial.partition, None)
-        self._advance()
+        self._advance(partial.partition)
 
     def _without_overdue(self, stored: StoredState) -> StoredState:
         """A record that came after a window of its own was dropped is late, and enters none."""
@@ -76,8 +78,15 @@ class WindowedShardTable(ShardTable):
         super().set_roster(roster)
         self._advance()
 
-    def _advance(self) -> None:
-        self.watermark.advance(self.state.greatest, self.live_inputs, self._windowing)
+    def _advance(self, only: int | None = None) -> None:
+        """If `only` one partition has moved, the others' times are known."""
+        time_of, greatest = self.watermark.time_of, self.state.greatest
+        if only is not None and only in self._times and len(self.frontiers) == self._known:
+            self._times[only] = time_of(only, greatest)
+        else:
+            self._times = {p: time_of(p, greatest) for p in self.live_inputs}
+            self._known = len(self.frontiers)
+        self.watermark.advance(self._times.values(), self._windowing)
         if not self._emitting:
             self.stand_by(self._first_kept())
 

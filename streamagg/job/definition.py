@@ -17,6 +17,7 @@ from streamagg.job.topic import Topic
 from streamagg.tables.table import PARAMETERS, Table
 
 MOST_SHARDS = 1024
+_BRISK_FRONTIERS = 2000  # tables times partitions
 _LOCAL_ID = bytes(16)  # of a job that shares no topics with any other
 
 Status: TypeAlias = Literal["building", "paused", "live", "stopped"]
@@ -109,6 +110,11 @@ class Job:
 
     def with_no_tables(self) -> "Job":
         return Job(self.topic, self.definition, {})
+
+    @property
+    def slowness(self) -> float:
+        """By how much to space out whatever lists each frontier, so that it costs a fixed share."""
+        return max(len(self.tables) * len(self.inputs.numbers) / _BRISK_FRONTIERS, 1)
 
     def id_of(self, name: str) -> str:
         if name in self._prints and name not in self._ids:

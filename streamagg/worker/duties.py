@@ -19,6 +19,7 @@ from streamagg.worker.shard import Shard
 
 logger = logging.getLogger("streamagg")
 
+_MOST_LOGGED = 64
 _LONGEST_HANDOVER = 60  # seconds
 _LONGEST_FAREWELL = 1  # for each write, since the brokers may be away
 
@@ -55,9 +56,9 @@ class Duties:
         self._assignment, job = assignment, self._control.job
         inputs = self._placed().own_inputs(job.inputs)
         shards = [shard for shard in assignment[self._group.url].shards if shard < job.shards]
-        logger.info(
-            "assigned partitions %s and shards %s", [*map(job.inputs.roster.label, inputs)], shards
-        )
+        labels = [*map(job.inputs.roster.label, inputs)]
+        spelt = labels if len(labels) <= _MOST_LOGGED else f"({len(labels):,} of them)"
+        logger.info("assigned partitions %s and shards %s", spelt, shards)
         self._news.tell()
 
     def _presence(self) -> Presence:

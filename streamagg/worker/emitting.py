@@ -32,6 +32,7 @@ _PAUSE_FOR_COST = 10  # times what encoding the last rows took, so that ingest k
 _PAUSE_UNDER_BACKLOG = 30  # times as much, since the rows are about to change again
 _LONGEST_PAUSE = 30.0
 _LONGEST_BURST = 0.05  # CPU seconds, under a backlog, or on rows that may wait while partials come
+_BETWEEN_LOOKS = 3.0
 _SWEEP_SECONDS = 1.0  # at a time, before the rows that have changed meanwhile get their turn
 
 
@@ -87,6 +88,7 @@ class Emitter:
         """`catch_up` waits until the table has any row that another owner can have written."""
         while self._merged.has_rows:
             try:
+                moment = self._merged.moment
                 await self._round(catch_up)
             except UnavailableError as error:
                 if isinstance(error, MissingTopicError | OutOfRangeError):
@@ -94,7 +96,16 @@ class Emitter:
                 await back_off(error)
             else:
                 await self._pause(0.01 if self._sweep else every)
+                await self._rest(moment, every)
         warn_seldom(f"{self._merged.table.name} has stopped", self._merged.stopped)
+
+    async def _rest(self, moment: object, every: float) -> None:
+        """While the table stands still, a round only looks for others' writes."""
+        deadline = monotonic() + _BETWEEN_LOOKS
+        while self._merged.moment == moment and self._end is not None and not self._sweep:
+            if monotonic() + every > deadline:
+                return
+            await asyncio.sleep(every)
 
     async def _pause(self, least: float) -> None:
         longest = monotonic() + min(_PAUSE_UNDER_BACKLOG * self._cost, _LONGEST_PAUSE)

@@ -11,6 +11,7 @@ from streamagg.runtime.retry import monotonic
 from streamagg.worker.interfaces import Peers, ShardRequest
 from streamagg.worker.source import Source
 
+_LONGEST_SPELT = 32  # partitions of a position, in a message
 _LOOK_AGAIN = 0.25  # seconds between checks that a shard has not moved
 
 
@@ -138,7 +139,9 @@ class Gatherer:
 
 
 def _behind(table: str, reached: Position, at_least: Position, built: Position) -> BehindError:
-    if reached.covers(built):
+    if reached.covers(built) and len(at_least) > _LONGEST_SPELT:
+        message = f"timed out with table {table!r} {reached.distance_to(at_least):,} offsets behind"
+    elif reached.covers(built):
         message = f"timed out waiting for {at_least}: table {table!r} is at {reached}"
     else:
         left = reached.distance_to(built)

@@ -6,12 +6,12 @@ from streamagg.engine.messages import Frontier
 from streamagg.errors import StreamaggError
 from streamagg.job.position import EARLIEST, LATEST
 from streamagg.runtime.retry import monotonic
-from streamagg.worker.fetching import LONG_POLL, fetch, offset_of
+from streamagg.worker.fetching import fetch, offset_of
 from streamagg.worker.input_log import InputLog
 from streamagg.worker.interfaces import OutOfRangeError
 
-# Seconds between responses. An open poll sees a deletion, so only the rest of them goes unwatched.
-_LONGEST_GAP = LONG_POLL + 0.25
+# Seconds between responses, beyond a poll. An open poll sees a deletion, and these go unwatched.
+_LONGEST_GAP = 0.25
 # A stall may pass for a poll, so after this gap the topic's id is asked for, if the broker has ids.
 _SHORTEST_STALL = 0.05
 
@@ -19,8 +19,10 @@ _SHORTEST_STALL = 0.05
 class InputGuard:
     """Checks a frontier's CRC against the log, whenever fetching has not run unbroken from it."""
 
-    def __init__(self, log: InputLog, topic: str, *, compacted: bool, upserts: bool) -> None:
-        self._log, self._topic = log, topic
+    def __init__(
+        self, log: InputLog, topic: str, poll: float, *, compacted: bool, upserts: bool
+    ) -> None:
+        self._log, self._topic, self._poll = log, topic, poll
         self._compacted = compacted  # compaction rewrites batches, so their CRCs mean nothing
         self._upserts = upserts  # then only the batches that show no sign of that are checked
         self._trusted: Mapping[int, set[Frontier]] = {}
@@ -34,7 +36,7 @@ class InputGuard:
 
     async def check(self, ends: Mapping[int, set[Frontier]], *, has_records: bool) -> None:
         """Call it after fetching, and before folding on from these ends."""
-        if monotonic() > self._trusted_at + _LONGEST_GAP:
+        if monotonic() > self._trusted_at + self._poll + _LONGEST_GAP:
             self.doubt()
         self._may_have_stalled |= monotonic() > self._trusted_at + _SHORTEST_STALL
         if has_records and self._may_have_stalled:

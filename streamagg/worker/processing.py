@@ -39,6 +39,7 @@ _PAUSE, _PAUSE_FOR_COST = 1.0, 30
 _LONGEST_PAUSE = 5.0
 _BETWEEN_HEARTBEATS = 0.4
 _POLL_WITH_STANDBYS = 0.2  # since another's partitions are taken over only between two polls
+_BRISK_PARTITIONS = 250  # each poll lists them all, so with more the polls are longer
 _LONG_BEHIND = 10  # seconds
 _FIRST_RETRY, _LAST_RETRY = 0.25, 4.0  # seconds before code that says "try again" is tried
 
@@ -53,9 +54,12 @@ class Processing:
         self._processor, self._heartbeats = Processor(job, apart=True), Heartbeats(job)
         self._in_turn = threading.Lock()  # for what the partitions' threads share
         compacted, upserts = context.settings.allow_compacted, job.format.deletes_by_key
+        self._poll = _POLL_WITH_STANDBYS if context.settings.standbys else LONG_POLL
+        self._poll *= min(max(len(job.inputs.numbers) / _BRISK_PARTITIONS, 1), 4)
         self._guard = InputGuard(
             InputLog(context.log, lambda: job.inputs),
             job.topic.name,
+            max(self._poll, LONG_POLL),
             compacted=compacted,
             upserts=upserts,
         )
@@ -93,8 +97,7 @@ class Processing:
     async def run(self) -> None:
         async with self._environment.connect() as polling:
             log = InputLog(polling, lambda: self.job.inputs)
-            poll = _POLL_WITH_STANDBYS if self._context.settings.standbys else LONG_POLL
-            fetcher = Fetcher(log, self.job.topic.name, len(self._executors), poll)
+            fetcher = Fetcher(log, self.job.topic.name, len(self._executors), self._poll)
             try:
                 while True:
                     try:
@@ -139,13 +142,14 @@ class Processing:
         processor, now = self._processor, self._environment.now
         ends = processor.ends()
         steady = all(len({end.offset for end in each}) <= 1 for each in ends.values())
-        timeout = max(self._until_flush(), 0) if processor.due else LONG_POLL
+        timeout = max(self._until_flush(), 0) if processor.due else max(self._poll, LONG_POLL)
         asked = Asked(next(self._turns), now(), dict(self._context.control.reports))
         arrived = await fetcher.next(processor.wanted(), timeout, asked, steady=steady)
         fetched = [each for response, _ in arrived for each in response.fetched]
+        fetched = [each for each in fetched if each.end > each.offset]
         if errors := [error for response, _ in arrived for error in response.errors]:
             self._guard.doubt()
-        has_records = any(each.end > each.offset for each in fetched)
+        has_records = bool(fetched)
         await self._guard.check(ends, has_records=has_records)
         for response, asked in arrived:
             self._note_ends(response, asked, now())
@@ -231,7 +235,8 @@ class Processing:
 
     async def _send_if_due(self) -> None:
         await self._letters.send()  # before the partials that count them, so that none can be lost
-        beating = self._heartbeats.due and monotonic() >= self._heartbeat_at + _BETWEEN_HEARTBEATS
+        next_beat = self._heartbeat_at + _BETWEEN_HEARTBEATS * self.job.slowness
+        beating = self._heartbeats.due and monotonic() >= next_beat
         if not (beating or self._processor.due):
             return
         if not self._behind or self._context.settings.send_every_fetch:

@@ -202,8 +202,9 @@ class Shard:
         while True:
             report = await self.executor(combiner.report_to_standbys)
             await retry_forever(partial(self._context.announce, report, self._job.id))
-            await asyncio.sleep(_BETWEEN_REPORTS)
-            await self._progress.until(lambda: combiner.consumed > report.consumed, _REPORT_AGAIN)  # noqa: B023
+            await asyncio.sleep(_BETWEEN_REPORTS * self._job.slowness)
+            has_news = partial(lambda told: combiner.consumed > told, report.consumed)
+            await self._progress.until(has_news, _REPORT_AGAIN * self._job.slowness)
 
     async def request_checkpoint(self) -> None:
         self._checkpoint_wanted = True

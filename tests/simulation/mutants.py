@@ -121,7 +121,7 @@ def merge_whatever_comes(real, self, merged, partial):
 
 
 @without("repair", Processor, "_repair")
-def never_repair(real, self, shard):
+def never_repair(real, self, shard, moved):
     pass
 
 

@@ -19,6 +19,7 @@ from streamagg.runtime.retry import retry_forever, warn_of
 from streamagg.worker.interfaces import Assignment, Merged, Share
 
 _COMMIT_SECONDS = 1
+_LOOK_EVERY, _LOOK_FOR_EACH = 2000, 10  # milliseconds between looks for added partitions, at least
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -61,7 +62,7 @@ class Group:
             warn_of,
             # A request to join is held for up to a session, until the other members have joined.
             timeout=max(REQUEST_SECONDS, self._broker.session_ms / 1000 + 5),
-            metadata_max_age_ms=2000,  # how soon an added partition is noticed
+            metadata_max_age_ms=_LOOK_EVERY,
         )
         names = self._names
         topics = [names.partials] if names.several else [names.input, names.partials]
@@ -91,6 +92,8 @@ class Group:
         for each in assigned:
             own.setdefault(each.topic, []).append(each.partition)
         members = self._assignor.external_topics_metadata() | {str(self._assignor._url): own}
+        listed = sum(len(each) for topics in members.values() for each in topics.values())
+        consumer._client._metadata_max_age_ms = max(_LOOK_EVERY, _LOOK_FOR_EACH * listed)
         names = self._names.input, self._names.partials
         return {
             url.rstrip("/"): Share(*(sorted(topics.get(name, ())) for name in names))

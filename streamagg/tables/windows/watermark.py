@@ -52,10 +52,10 @@ class Watermark(msgspec.Struct):
         for partition in partitions:
             self.raised[partition] = max(min(time, LATEST), self.raised.get(partition, EARLIEST))
 
-    def advance(
-        self, greatest: Mapping[int, int], every: Collection[int], windowing: Windowing
-    ) -> None:
-        times = (max(greatest.get(p, EARLIEST), self.raised.get(p, EARLIEST)) for p in every)
+    def time_of(self, partition: int, greatest: Mapping[int, int]) -> int:
+        return max(greatest.get(partition, EARLIEST), self.raised.get(partition, EARLIEST))
+
+    def advance(self, times: Iterable[int], windowing: Windowing) -> None:
         self.time = max(self.time, windowing.reached(times))
 
     def first_open(self, windowing: Windowing) -> int:
