@@ -343,14 +343,9 @@ def stamp_only_new_groups(real, *args):
 # Resharding
 
 
-def without_in_reshard(rule, owner, name, wanted=bool):
-    RUNS[rule] = lambda world: isinstance(world, Resharded) and wanted(world)
+def without_in_reshard(rule, owner, name):
+    RUNS[rule] = lambda world: isinstance(world, Resharded)
     return without(rule, owner, name)
-
-
-def windows(world):
-    spans = world.specs["first"].spans
-    return spans and spans.grace is not None and world.specs["first"].by
 
 
 @without_in_reshard("the fence", control, "_check_shards")
@@ -389,9 +384,10 @@ def give_each_child_all(real, self, id, child):
     return self._tables[id].store(id)
 
 
-@without_in_reshard("a child's watermark", Split, "_head", windows)
-def start_time_again(real, self, id, child):
-    return msgspec.structs.replace(real(self, id, child), watermark=None)
+@without_in_reshard("a child's counts", Split, "_share")
+def count_in_the_first_child_alone(real, self, id, child):
+    yield from real(self, id, child)
+    self._tables[id].state.rejected = 0
 
 
 @without_in_reshard("making results topics anew", resharding.Resharding, "outdated_results")
