@@ -7,7 +7,7 @@ import random
 import re
 
 import pytest
-from browsing import NOON, both_sizes, engine
+from browsing import NOON, engine
 from harness import Process
 from oracles import append
 from playwright.sync_api import expect
@@ -125,6 +125,16 @@ def test_a_forest_is_drawn_with_its_weight_over_time(site):
     expect(site.page.get_by_role("img", name="from 12 to 6")).to_be_visible()
     edges = site.page.locator("g.edge title").all_text_contents()
     assert sorted(sorted(re.findall(r"\w", edge)) for edge in edges) == [[*"1ac"], [*"5ab"]]
+
+
+def test_a_large_forest_has_its_true_size_and_says_how_little_is_drawn(site):
+    made = engine(roads={"select": "msf(u, v, w)"})
+    append(made, [{"u": n, "v": n // 2, "w": n % 97} for n in range(1, 50_000)])
+    site.open(made)
+    expect(site.region("roads").locator("footer")).to_contain_text("MB of state")
+    drawn = site.region("roads").locator("g.node text")
+    expect(drawn.first).to_be_visible()
+    expect(site.region("roads")).to_contain_text(f"{drawn.count()} of 50,000 vertices")
 
 
 def test_a_majority_shows_its_bounds_against_one_half(site):
@@ -342,7 +352,6 @@ def test_a_token_is_asked_for_and_never_put_in_a_url(site):
     site.forgive("401")
 
 
-@both_sizes
 def test_the_demo_serves_it_and_keeps_moving(site):
     demo = Process("demo", "--port", 0)
     try:

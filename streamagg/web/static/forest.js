@@ -13,7 +13,7 @@ const MOST_REMEMBERED = 200;
 const MOST_ROWS = 28; // of a large picture
 const NAMES_MEASURED = 500;
 const LONGEST_NAME = 16;
-const [LETTER, SHORTEST_STEP, SHORTEST_PITCH] = [7.5, 44, 22]; // pixels
+const [LETTER, SHORTEST_STEP, SHORTEST_PITCH] = [7.5, 44, 26]; // pixels
 const memories = new Map(); // of each forest that has been shown: its layout and its weights
 
 /** `id` tells this forest from others. Only as much is drawn as can be named. */

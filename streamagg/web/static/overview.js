@@ -28,7 +28,7 @@ export function overview(tables, parameters) {
   const about = `${count(tables.length, "table")} from ${count(topics.size, "topic")}`;
   const widths = widthsOf(tables);
   return [
-    masthead("Overview", h("p", about), vitals(tables)),
+    masthead("Overview", h("p", about), vitals(tables.filter(isHeld))),
     h(
       "div.cards",
       tables.map((each, i) => card(each, widths[i])),

@@ -74,12 +74,12 @@ export function timeSeries({ shape, column, span, listing }, { lines, absent }, 
       const middle = (x(i) + x(slots.lastIndexOf(slot))) / 2;
       return h("path.cut", { d: `M${middle} 4${"l3 6l-6 12l3 6".repeat(floor / 24)}` });
     };
-    const tick = ({ at, middle, lines: texts }) => [
+    const tick = ({ at, x, anchor, lines: texts }) => [
       h("path.notch", { d: `M${crisp(at)} ${floor}v4` }),
       h(
         "text.time",
-        { y: floor + 3, "text-anchor": "middle" },
-        texts.map((text) => h("tspan", { x: middle, dy: 14 }, text)),
+        { y: floor + 3, "text-anchor": anchor },
+        texts.map((text) => h("tspan", { x, dy: 14 }, text)),
       ),
     ];
     const [from, to] = extent([memory.pressed ?? shown, shown]);

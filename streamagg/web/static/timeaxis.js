@@ -58,6 +58,7 @@ export function timeLabels(windowing, slots, x, width) {
     .sort((a, b) => a.at - b.at)
     .map(({ at, middle, day, time }, i) => {
       const lines = !hasTimes ? [day] : day === labels[i - 1]?.day ? [time] : [time, day];
-      return { at, middle, lines };
+      if (middle === at) return { at, x: at, anchor: "middle", lines };
+      return middle < at ? { at, x: width, anchor: "end", lines } : { at, x: 0, anchor: "start", lines };
     });
 }
