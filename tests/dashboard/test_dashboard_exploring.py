@@ -88,6 +88,7 @@ def test_a_table_is_rolled_up_drilled_into_and_filtered(site):
     )
     site.follow('Remove the filter country == "FR"')
     expect(site.fact("Picture", "n")).to_have_text("600")
+    expect(site.page.get_by_label("Column to draw")).to_have_count(0)
     site.forgive("400")
 
 

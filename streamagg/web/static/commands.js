@@ -72,12 +72,12 @@ function pythonValue(value) {
 /** A page that is not on HTTPS or loopback has no clipboard, so there the text is only selected. */
 function snippet(name, text) {
   const onclick = async ({ currentTarget }) => {
-    getSelection()?.selectAllChildren(currentTarget.closest(".snippet").querySelector("pre"));
+    const shown = currentTarget.closest(".snippet").querySelector("pre");
     const isCopied = await navigator.clipboard?.writeText(text).then(
       () => true,
       () => false,
     );
-    if (!isCopied) return;
+    if (!isCopied) return getSelection()?.selectAllChildren(shown);
     copied = text;
     redraw();
     setTimeout(() => (copied = ""), COPIED_FOR);

@@ -80,7 +80,7 @@ function timing({ kind, every, zone }, view, change) {
     [...LAST_SPANS.filter(fits).map((seconds) => span(seconds)), view.last].filter(Boolean),
   );
   const options = [
-    ["", isSession ? "All sessions" : `Newest ${NEWEST} windows`],
+    ["", isSession ? "All sessions" : `Last ${NEWEST} windows`],
     isSession ? ["latest", "Each key’s last session"] : ["all", "All windows"],
     ...[...lasts].map((last) => [`last ${last}`, `Last ${last}`]),
     [BETWEEN, "Between…"],

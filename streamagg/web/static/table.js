@@ -50,7 +50,8 @@ function picturePanels(table, view, result, outdated) {
       h("div.body", tools, content),
     );
   const columns = kinds.drawableOf(result.shape);
-  const hasChoice = columns.length > 1 && (result.series || result.shape.window || !isOneRow(result));
+  const hasChoice =
+    columns.length > 1 && result.shape.by.length > 0 && (result.shape.window || !isOneRow(result));
   const chosen = columns.includes(view.column) ? view.column : columns[0];
   const options = columns.map((column) => [column, column]);
   const choice =
