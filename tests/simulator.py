@@ -4,7 +4,7 @@ python tests/simulator.py 100000      seeds 0 to 99999
 python tests/simulator.py 1 4711      one seed, 4711
 
 The tables of every fifth seed are of upserts. Of the other jobs, a third read several topics.
-The job of every seventh seed is resharded.
+The job of every seventh seed is resharded. That of every fourth has standbys and rolling deploys.
 """
 
 import sys

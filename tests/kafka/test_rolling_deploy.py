@@ -1,6 +1,10 @@
-"""Three workers are replaced one by one, under load, while a client checks every answer."""
+"""Three workers are replaced one by one, under load, while a client checks every answer.
+
+Then their one shard becomes four.
+"""
 
 import contextlib
+import signal
 import socket
 import threading
 from collections import Counter, defaultdict
@@ -56,6 +60,23 @@ class Deployment:
             assert {w.get("/readyz")[0] for w in self.workers.values()} == {200}
             enough = self.answers["totals"] + 8  # two through each URL
             eventually(lambda: self._faults or self.answers["totals"] > enough)  # noqa: B023
+
+    def reshard(self, shards):
+        """One old worker sleeps through it, with partials to send, and wakes among the new."""
+        sleeper, *others = self.workers.values()
+        sleeper.send(signal.SIGSTOP)
+        for worker in others:
+            worker.send(signal.SIGTERM)
+        assert [worker.ends() for worker in others] == [0, 0]
+        eventually(lambda: not self.kafka.members(f"streamagg.{self.topic}"))
+        self.kafka.run("reshard", "--job", self.job(NEW), "--shards", shards, "--yes")
+        self._ports, self.workers = free_ports(2), {}
+        for _ in range(2):
+            self.start(NEW)
+        self.is_exact(shards)
+        sleeper.send(signal.SIGCONT)
+        assert sleeper.ends() == 1
+        assert "the job was resharded from 1 shards to 4" in sleeper.log
 
     def check(self, name, answer):
         exact = [NEW[name].rows(self.production.records(at)) for at in answer.shards.values()]
@@ -113,7 +134,7 @@ def is_paused(worker):
 
 @pytest.mark.timeout(420)
 @pytest.mark.parametrize("standbys", [0, 1])
-def test_a_table_is_added_rolled_back_and_added_again(kafka, topic, tmp_path, standbys):
+def test_a_table_is_added_rolled_back_added_again_and_resharded(kafka, topic, tmp_path, standbys):
     job = Deployment(kafka, topic, tmp_path, standbys)
     job.production.start()
     try:
@@ -129,5 +150,7 @@ def test_a_table_is_added_rolled_back_and_added_again(kafka, topic, tmp_path, st
             job.roll(NEW, is_paused)
             job.check("added", next(iter(job.workers.values())).table("added", fresh=False))
         job.is_exact(shards=1)
+        job.reshard(4)
+        job.is_exact(shards=4)
     finally:
         job.production.finish()

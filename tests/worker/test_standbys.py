@@ -7,6 +7,7 @@ import pytest
 from streamagg import UnavailableError, Window
 from streamagg.engine.combiner import Combiner
 from streamagg.job.position import EARLIEST
+from streamagg.tables import state
 
 COUNT = {"result": {"by": "k", "select": "n=count()"}}
 
@@ -191,3 +192,28 @@ def test_a_standby_follows_an_owner_that_has_lost_the_checkpoint(script):
     job.run(5)
     for process in new, standby:
         assert process.worker.shards[0].live.positions() == {"result": {0: 7}}
+
+
+def test_a_shard_that_restores_does_not_hold_up_its_workers_other_shards(script, monkeypatch):
+    monkeypatch.setattr(state, "PIECE_ROWS", 1)
+    job = script(COUNT, shards=2)
+    job.owners = lambda members, count: [members[0], members[-1]][:count]
+    job.start(COUNT)
+    job.send(*({"k": n} for n in range(100)))
+    job.settle()
+    job.request_checkpoints()
+    job.run(1)
+    first, second = job.processes
+    executor = first.worker.shards[0].executor
+
+    async def slowly(self, function, *args, **named):
+        async with self._turn:
+            await asyncio.sleep(0.05)
+            return function(*args, **named)
+
+    monkeypatch.setattr(type(executor), "__call__", slowly)
+    job.crash(second)
+    job.run(0.5)
+    job.send(*({"k": n} for n in range(100)))
+    assert {row["n"] for row in job.ask(first, timeout=1.5)} == {2}
+    assert (first.worker.shards[1].executor, first.worker.shards[1].live) == (executor, None)
