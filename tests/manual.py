@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from streamagg.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 _STEP = re.compile(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)")
 _WHILE_WAITING = re.compile(r"(?m)^Waiting: .*\n")  # a worker may take a while to start
 _LIVE = re.compile(r"streamagg (?!replay|demo)|--topic|^curl ")
