@@ -5,16 +5,20 @@ job's definition, so it outlasts the workers. A table that resumes is building, 
 where the input ended at that moment.
 """
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
+from streamagg.job.definition import Definition
 from streamagg.job.position import LATEST
 from streamagg.runtime.retry import retry_forever
 from streamagg.worker.context import Context
 from streamagg.worker.input_log import InputLog
 from streamagg.worker.placement import Placement
+
+logger = logging.getLogger("streamagg")
 
 
 class Pausing:
@@ -39,16 +43,22 @@ class Pausing:
         return [job.tables[id].name for id in job.tables.keys() & job.paused - placement.lacked]
 
     async def _revise(self) -> None:
-        job, changes = self._control.job, dict[str, Any](paused=True)
+        """The definition is taken before the brokers are asked, so a stalled revision loses."""
+        job = self._control.job
         logged, inputs = job.definition, job.inputs
-        if not (names := self._to_pause()):
-            names = self._to_resume()
-            ends = await InputLog(self._context.log, lambda: inputs).offsets(job.topic.name, LATEST)
-            changes = {"paused": False, "backfill": dict(ends)}
-        if names:
-            tables = logged.tables | {
-                name: replace(logged.tables[name], **changes) for name in names
-            }
-            await self._context.propose(
-                replace(logged, revision=logged.revision + 1, tables=tables)
+        if names := self._to_pause():
+            await self._propose(
+                logged, names, "pausing table %r, which this worker lacks", paused=True
             )
+        elif names := self._to_resume():
+            ends = await InputLog(self._context.log, lambda: inputs).offsets(job.topic.name, LATEST)
+            news = "table %r goes on, since every worker has it"
+            await self._propose(logged, names, news, paused=False, backfill=dict(ends))
+
+    async def _propose(
+        self, logged: Definition, names: list[str], news: str, **changes: Any
+    ) -> None:
+        tables = logged.tables | {name: replace(logged.tables[name], **changes) for name in names}
+        await self._context.propose(replace(logged, revision=logged.revision + 1, tables=tables))
+        for name in names:
+            logger.info(news, name)
