@@ -21,7 +21,7 @@ logger = logging.getLogger("streamagg")
 
 _MOST_LOGGED = 64
 _LONGEST_HANDOVER = 60  # seconds
-_LONGEST_FAREWELL = 1  # for each write, since the brokers may be away
+_LONGEST_FAREWELL = 3  # for each write, since the brokers may be away
 
 
 class Duties:
@@ -31,6 +31,7 @@ class Duties:
         self._context, self._group, self._agent = context, group, agent
         self._control, self._news = context.control, context.control.news
         self._control.presences.url = group.url
+        self._control.presences.process = context.environment.new_id()
         self._combiners = context.executors("combiner", job := self._control.job)
         self.processing = Processing(context, discovery, context.executors("processor", job))
         self.shards: dict[int, Shard] = {}
@@ -69,6 +70,7 @@ class Duties:
             leaving=self._leaving,
             live=frozenset(number for number, shard in self.shards.items() if shard.live),
             lacks=frozenset(self._control.job.lacked),
+            process=self._control.presences.process,
         )
 
     def _placed(self) -> Placement:

@@ -1,7 +1,9 @@
 """Reading shards wherever they are, so that any worker answers for a whole table."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
+from functools import partial
+from typing import Any
 
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.errors import UnavailableError
@@ -12,11 +14,7 @@ from streamagg.worker.interfaces import Peers, ShardRequest
 from streamagg.worker.source import Source
 
 _LONGEST_SPELT = 32  # partitions of a position, in a message
-_LOOK_AGAIN = 0.25  # seconds between checks that a shard has not moved
-
-
-class _LaggingError(UnavailableError):
-    """Copies follow the same log, so this passes in a moment."""
+_LOOK_AGAIN = 0.25  # seconds for which one copy of a shard is waited for
 
 
 class Gatherer:
@@ -42,33 +40,25 @@ class Gatherer:
         job = await (self._unpaused(table, deadline) if has_rows else self._source.job())
         id, built = job.id_of(table), job.built_at(table) if has_rows else Position()
         needed = at_least | built if built else at_least
-        tasks = {
-            shard: asyncio.create_task(
-                self._read(
-                    ShardRequest(self._source.name, id, shard, table, wanted, needed, 0), deadline
-                )
-            )
-            for shard in shards
-        }
+        request = partial(ShardRequest, self._source.name, id, table=table, wanted=wanted, wait=0)
+        reads = {shard: self._read(request(shard, at_least=needed), deadline) for shard in shards}
         try:
-            readings = dict(zip(tasks, await asyncio.gather(*tasks.values()), strict=True))
+            readings = await _gathered(reads)
+            reached = least(reading.position for reading in readings.values())
+            if not reached.covers(needed):
+                raise _behind(table, reached, at_least, built)
         except UnavailableError:
-            if self._is_as_it_was(await self._source.job(), job, table):
+            if not await self._has_changed(job, table):
                 raise
         else:
-            reached = least(reading.position for reading in readings.values())
-            if reached.covers(needed):
+            if not await self._has_changed(job, table):
                 return readings
-            if self._is_as_it_was(await self._source.job(), job, table):
-                raise _behind(table, reached, at_least, built)
-        finally:
-            for task in tasks.values():
-                task.cancel()
-        return await self.read(tasks, table, wanted, at_least, deadline)
+        return await self.read(reads, table, wanted, at_least, deadline)
 
-    @staticmethod
-    def _is_as_it_was(now: Job, before: Job, table: str) -> bool:
-        return now.definition.tables.get(table) == before.definition.tables[table]
+    async def _has_changed(self, before: Job, table: str) -> bool:
+        """Whether the table has been paused, resumed, rebuilt or dropped."""
+        now = await self._source.job()
+        return now.definition.tables.get(table) != before.definition.tables.get(table)
 
     async def _unpaused(self, table: str, deadline: float) -> Job:
         while (job := await self._source.job()).id_of(table) in job.paused:
@@ -89,29 +79,40 @@ class Gatherer:
                 await self._read(request, deadline, floor)
 
     async def _read(self, request: ShardRequest, deadline: float, floor: int = 0) -> Reading:
-        """Waits in short steps, to follow a shard that moves meanwhile."""
-        shard, job, failures = request.shard, await self._source.job(), 0
+        """Gives each copy a short turn, to follow a shard that moves, and to pass one that lags."""
+        shard, job = request.shard, await self._source.job()
         floor = max(floor, self.seen.get(shard, 0))
         while True:
-            readers = self._source.readers(shard, request.build)
-            request.wait = max(0, min(deadline - monotonic(), _LOOK_AGAIN))
-            try:
-                reading = await self._ask(readers[failures % len(readers)], request)
-                if reading.progress < floor:
-                    raise _LaggingError(f"shard {shard} has yet to catch up with an earlier answer")
-            except UnavailableError as error:
-                failures, reading, failure = failures + 1, None, error
-            is_over = monotonic() >= deadline or not self._is_as_it_was(
-                await self._source.job(), job, request.table
-            )
-            if reading:
+            short, failures = None, []
+            for url in self._source.readers(shard, request.build):
+                try:
+                    reading = await self._take_turn(url, request, floor, deadline)
+                except UnavailableError as error:
+                    failures.append(error)
+                    continue
                 self.seen[shard] = max(reading.progress, self.seen.get(shard, 0))
-                if is_over or reading.position.covers(request.at_least):
+                if reading.position.covers(request.at_least):
                     return reading
-            elif failures % len(readers) == 0:  # each has had its turn
-                if is_over:
-                    raise failure
-                await asyncio.sleep(0.005 if isinstance(failure, _LaggingError) else 0.05)
+                short = reading
+            if monotonic() >= deadline or await self._has_changed(job, request.table):
+                if short is None:
+                    raise failures[0]
+                return short
+            if short is None:
+                await asyncio.sleep(0.05)
+
+    async def _take_turn(
+        self, url: str | None, request: ShardRequest, floor: int, deadline: float
+    ) -> Reading:
+        """A copy below the floor is waited for, since changing copies resets every subscriber."""
+        end = min(deadline, monotonic() + _LOOK_AGAIN)
+        while True:
+            request.wait = max(0, end - monotonic())
+            if (reading := await self._ask(url, request)).progress >= floor:
+                return reading
+            if monotonic() >= end:
+                raise UnavailableError(f"shard {request.shard} is behind an earlier answer")
+            await asyncio.sleep(0.005)
 
     async def _ask(self, url: str | None, request: ShardRequest) -> Reading:
         if url is None:
@@ -136,6 +137,15 @@ class Gatherer:
         return await source.read(
             request.shard, request.table, request.wanted, request.at_least, wait
         )
+
+
+async def _gathered(reads: Mapping[int, Coroutine[Any, Any, Reading]]) -> dict[int, Reading]:
+    tasks = [*map(asyncio.create_task, reads.values())]
+    try:
+        return dict(zip(reads, await asyncio.gather(*tasks), strict=True))
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 def _behind(table: str, reached: Position, at_least: Position, built: Position) -> BehindError:

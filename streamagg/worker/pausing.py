@@ -5,6 +5,7 @@ job's definition, so it outlasts the workers. A table that resumes is building, 
 where the input ended at that moment.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,8 @@ from streamagg.worker.placement import Placement
 
 logger = logging.getLogger("streamagg")
 
+_BETWEEN_REVISIONS = 0.5  # seconds, since workers may disagree on who is present
+
 
 class Pausing:
     def __init__(self, context: Context, placed: Callable[[], Placement]) -> None:
@@ -29,6 +32,7 @@ class Pausing:
         while True:
             await self._control.news.until(lambda: self._to_pause() or self._to_resume())
             await retry_forever(self._revise)
+            await asyncio.sleep(_BETWEEN_REVISIONS)
 
     def _to_pause(self) -> list[str]:
         """Others must read our presence before the pause, or they would resume the table."""

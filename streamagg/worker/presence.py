@@ -7,7 +7,7 @@ silent because the brokers are away, or because we have stalled ourselves.
 
 import msgspec
 
-from streamagg.runtime.retry import monotonic
+from streamagg.runtime.retry import monotonic, warn_seldom
 
 _BEATS = 4  # in the time for which a worker may be silent
 WITH_STANDBYS, WITHOUT_STANDBYS = 0.8, 6.0  # that time, in seconds
@@ -20,6 +20,7 @@ class Presence(msgspec.Struct, frozen=True, tag="presence"):
     leaving: bool = False
     live: frozenset[int] = frozenset()  # the shards that it can answer for
     lacks: frozenset[str] = frozenset()  # the ids of the job's tables that it does not have
+    process: bytes = b""  # random, to tell two workers that were given one URL
 
     @property
     def timeout(self) -> float:
@@ -32,7 +33,8 @@ class Presence(msgspec.Struct, frozen=True, tag="presence"):
 
 class Presences:
     def __init__(self) -> None:
-        self.url = ""  # ours, once it is known
+        self.url, self.process = "", b""  # ours, once they are known
+        self._namesakes = 0  # messages of another process with our URL, each after one of ours
         self.present: dict[str, Presence] = {}  # by URL; ours too, as it was last logged
         self._heard: dict[str, float] = {}  # on the clock below
         self._clock = self._ticked = 0.0
@@ -46,6 +48,14 @@ class Presences:
 
     def hear(self, presence: Presence) -> bool:
         """Returns whether anything has changed."""
+        if presence.url == self.url and presence.process != self.process:
+            self._namesakes += self.own is not None and self.own.process == self.process
+            if self._namesakes > 1:  # one may be a late write of the process before ours
+                warn_seldom(
+                    "namesake",
+                    f"another worker of this job also gives its URL as {self.url}, so they cannot "
+                    "reach each other. Give each its own with --advertise",
+                )
         changed = self.present.get(presence.url) != presence
         self.present[presence.url] = presence
         if presence.url == self.url:

@@ -108,7 +108,7 @@ def test_a_stop_does_not_wait_for_what_cannot_come(script, trouble):
         other.kill()
     job.brokers.away = trouble == "no brokers"
     job.stop(leaver)
-    job.run(9 if trouble == "a dead peer" else 1.1)
+    job.run({"a dead peer": 9, "no brokers": 3.1}.get(trouble, 0.1))
     assert not leaver.alive
 
 
@@ -217,3 +217,22 @@ def test_a_shard_that_restores_does_not_hold_up_its_workers_other_shards(script,
     job.send(*({"k": n} for n in range(100)))
     assert {row["n"] for row in job.ask(first, timeout=1.5)} == {2}
     assert (first.worker.shards[1].executor, first.worker.shards[1].live) == (executor, None)
+
+
+def test_a_read_passes_from_a_copy_that_is_stuck_to_one_that_is_not(script, monkeypatch):
+    job, _, standby = pair(script, standbys=1)
+    monkeypatch.setattr(standby.worker.shards[0], "_receive", lambda *_: asyncio.sleep(0))
+    job.send({"k": "a"})
+    assert job.ask(standby, timeout=0.4) == [{"k": "a", "n": 1}]
+
+
+@pytest.mark.parametrize("both_run", [True, False])
+def test_two_workers_with_one_url_are_told_so(script, both_run):
+    job = script(COUNT)
+    job.run(3)
+    job._urls = iter([job.processes[0].url])
+    if not both_run:
+        job.processes[0].kill()
+    job.start(COUNT)
+    job.run(10)
+    assert ("Give each its own with --advertise" in job.last_warning) == both_run

@@ -30,6 +30,7 @@ _Answer = TypeVar("_Answer", bound=Answer)
 _Body = TypeVar("_Body")
 _TIME_TO_READ = 30  # seconds, for a query that is not to wait at all
 _PAST_THE_DEADLINE = 1  # in which a wait for a position ends by itself, and says how far it got
+_UNHELD = Reading(Position(), 0, 0, 0, [], 0, Position(), Position())  # of a paused table
 
 
 class Catalogue:
@@ -143,7 +144,8 @@ class Catalogue:
             job, end = await source.job(), await end_of(source)
             for table in job.tables.values():
                 if readings := counts.get(table.name):
-                    summaries.append(summarise(job, table, readings, end))
+                    known = None if readings.get(0) is _UNHELD else end
+                    summaries.append(summarise(job, table, readings, known))
         return summaries
 
     async def _counts(self, name: str, deadline: float) -> dict[int, Reading]:
@@ -156,7 +158,7 @@ class Catalogue:
             except UnavailableError:
                 job = await self._home(name).job()
                 if any(job.tables[id].name == name for id in job.paused & job.tables.keys()):
-                    return {0: Reading(Position(), 0, 0, 0, [], 0, Position(), Position())}
+                    return {0: _UNHELD}
                 if time.monotonic() >= deadline:
                     raise
             await asyncio.sleep(0.05)
