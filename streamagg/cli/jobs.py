@@ -101,7 +101,7 @@ def topics_of(
             topics = [Topic(given.names, topic_pattern=given.pattern)]
         table_flags.add_table(topics[0], flags)
     elif topics:
-        table_flags.refuse_strays(flags)
+        table_flags.refuse_without_agg(flags)
     else:
         raise UsageError("say what to compute, with --agg 'count()' or the like, or --job FILE.py")
     tables = [name for topic in topics for name in topic.tables]
@@ -148,16 +148,18 @@ def _named(topics: list[Topic], given: Subscription) -> list[Topic]:
     if whole := [topic for topic in topics if topic.subscription == given]:
         return whole
     known = {topic.name: topic for topic in topics}
-    for name in given.names or [str(given)]:
+    names = given.names or [str(given)]
+    for name in names:
         if name not in known:
             raise UsageError(unknown("topic in the job", name, known))
-    return [known[name] for name in given.names or [str(given)]]
+    return [known[name] for name in names]
 
 
 def _picked(topics: list[Topic], picked: Sequence[str]) -> list[Topic]:
     known = [name for topic in topics for name in topic.tables]
-    for name in set(picked) - set(known):
-        raise UsageError(unknown("table in the job files", name, known))
+    for name in picked:
+        if name not in known:
+            raise UsageError(unknown("table in the job files", name, known))
     for topic in topics:
         topic.tables = {name: table for name, table in topic.tables.items() if name in picked}
     return [topic for topic in topics if topic.tables]

@@ -98,11 +98,14 @@ def _warn_of_late(answer: Answer) -> None:
 
 
 def warn_of_left_out(answer: Answer) -> None:
-    """For one table among several."""
+    """Each warning names its table, since a statement may read several."""
     _warn_of_late(answer)
-    where = f"Warning: in table {answer.table!r},"
+    warn_of_uncounted(answer, f"Warning: in table {answer.table!r},")
+
+
+def warn_of_uncounted(answer: Answer, start: str = "Warning:") -> None:
     if answer.missing:
-        warn(f"{where} {answer.missing:,} offsets were deleted before they were read.")
+        warn(f"{start} {answer.missing:,} offsets were deleted before they were read.")
     if answer.rejected:
         examples = "".join(f"\n  partition {p} offset {o}: {why}" for p, o, why in answer.rejects)
-        warn(f"{where} {answer.rejected:,} rejected, such as:{examples}")
+        warn(f"{start} {answer.rejected:,} rejected, such as:{examples}")

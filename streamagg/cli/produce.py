@@ -71,7 +71,7 @@ def command(
         if partitions not in (None, writer.partitions):
             warn(f"Warning: {topic!r} exists already, with {writer.partitions} partitions.")
         try:
-            for block in itertools.chain([first], blocks) if first else ():
+            for block in itertools.chain([first] if first else [], blocks):
                 messages = _messages(writer, block, field, rejections)
                 sender.send(writer, messages, block.partition)
                 unkeyed += keyless(messages)
@@ -88,8 +88,9 @@ def command(
     as_json = ""
     if first and first.partition is None:
         as_json = _SENT_AS.get(reader.format_of(files[0]), ", as JSON objects")
-        for note in _notes(first.format) if isinstance(first.format, Csv) else ():
-            warn(note)
+        if isinstance(first.format, Csv):
+            for note in _notes(first.format):
+                warn(note)
     warn(f"Sent {rejections.records - rejections.count:,} records to {topic!r}{as_json}.")
     click.echo(position or "0:0")
     sys.exit(options.REJECTED if rejections.count else 0)

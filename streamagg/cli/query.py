@@ -6,7 +6,7 @@ from typing import Any, cast
 import click
 
 from streamagg.cli import options
-from streamagg.cli.output import Printer, warn, warn_of_times
+from streamagg.cli.output import Printer, warn, warn_of_times, warn_of_uncounted
 from streamagg.cli.stopping import run_until_stopped
 from streamagg.engine.answer import Answer
 from streamagg.errors import StreamaggError
@@ -62,11 +62,7 @@ def command(
             "--search finds a part, in any letter case."
         )
     warn_of_times(last, output)
-    if last.missing:
-        warn(f"Warning: {last.missing:,} offsets were deleted before they were read.")
-    if last.rejected:
-        examples = "".join(f"\n  partition {p} offset {o}: {cause}" for p, o, cause in last.rejects)
-        warn(f"Warning: {last.rejected:,} rejected, such as:{examples}")
+    warn_of_uncounted(last)
 
 
 async def _tell_why_it_waits(connection: RemoteConnection) -> None:
@@ -96,6 +92,7 @@ async def _print(
         await connection.close()
     narrowed = key or wanted["filter"] or wanted["last"] or wanted["rollup"] is not None
     if page.rows and not narrowed and any(page.position.values()):
-        for column in (column for column in page.columns if column not in filled):
-            warn(f"Warning: {column!r} is null in every row; is a field misspelt?")
+        for column in page.columns:
+            if column not in filled:
+                warn(f"Warning: {column!r} is null in every row; is a field misspelt?")
     return page

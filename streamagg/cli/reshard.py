@@ -49,8 +49,9 @@ def command(
     cluster, app = Broker.at(broker, client_config), job["app"]
     topics = topics_of(job, subscription_of(job))
     questions = [asyncio.run(_question(cluster, app, topic, shards)) for topic in topics]
-    for question in () if yes else filter(None, questions):
-        click.confirm(question, abort=True)
+    for question in questions:
+        if question and not yes:
+            click.confirm(question, abort=True)
     for topic in topics:
         asyncio.run(_reshard(cluster, app, topic, shards))
         click.echo(f"Job {Names.of(app, topic.subscription).group!r} has {shards} shards.")

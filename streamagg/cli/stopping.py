@@ -28,7 +28,8 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
         # background tasks do not expect it.
         asyncio.run(main())
     except Exception as failure:
-        if _is_for_want_of_memory(error := _first(failure)):
+        error = _first(failure)
+        if _is_for_want_of_memory(error):
             raise StreamaggError(
                 "out of memory. Nothing is lost: start again with more memory. A worker with "
                 "--memory stops taking input before it comes to this"
@@ -70,7 +71,7 @@ def _ending_if_frozen() -> Iterator[None]:
 
 @contextlib.contextmanager
 def until_stopped() -> Iterator[None]:
-    """The same for plain code."""
+    """In plain code, SIGINT and SIGTERM end the block, and that is a success."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         yield

@@ -103,10 +103,9 @@ options = together(
 )
 
 
-def refuse_strays(flags: TableFlags) -> None:
-    """For a call with no --agg."""
-    if stray := _given(flags, list(TableFlags.__annotations__)):
-        raise UsageError(f"{_flag(stray)} belongs to a table of flags, which needs an --agg too")
+def refuse_without_agg(flags: TableFlags) -> None:
+    if given := _given(flags, list(TableFlags.__annotations__)):
+        raise UsageError(f"{_flag(given)} belongs to a table of flags, which needs an --agg too")
 
 
 def add_table(topic: Topic, flags: TableFlags) -> None:

@@ -62,7 +62,8 @@ async def _with_removed_rows(feed: _Feed) -> _Feed:
             if event.reset:
                 printed, unconfirmed = {}, unconfirmed | printed
             for row in event.rows:
-                name = msgspec.json.encode(key := {column: row[column] for column in event.by})
+                key = {column: row[column] for column in event.by}
+                name = msgspec.json.encode(key)
                 printed[name] = unconfirmed.pop(name, key)
             names = map(msgspec.json.encode, event.removed)
             gone = [printed.pop(name) for name in names if name in printed]
@@ -88,7 +89,8 @@ async def _show(feed: _Feed, console: Console, *, ranked: bool) -> None:
             if isinstance(event, UnavailableError):
                 note = Text(f"Trying again: {shown(str(event))}", "bold red")
             else:
-                if (last := event).reset:
+                last = event
+                if event.reset:
                     rows, cut = event.rows, event.next is not None
                 note = _note(event, cut=cut)
             room = max(1, console.height - _OTHER_LINES)

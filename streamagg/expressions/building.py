@@ -225,11 +225,8 @@ def path_into(whole: Expression, steps: paths.Steps) -> Expression:
     if isinstance(whole, paths.Path):
         return paths.Path(whole.whole, whole.steps + steps, in_text=whole.in_text)
     if isinstance(index := steps[0], int):
-        return (
-            path_into(paths.item(whole, index), steps[1:])
-            if steps[1:]
-            else paths.item(whole, index)
-        )
+        item = paths.item(whole, index)
+        return path_into(item, steps[1:]) if steps[1:] else item
     if type_of(whole) is not Type.ANY:
         raise UsageError(f"{whole} is no object; to read the JSON in a text, put it in json(...)")
     return paths.Path(whole, steps)

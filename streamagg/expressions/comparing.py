@@ -18,7 +18,19 @@ from numpy.typing import NDArray
 
 from streamagg.columns.batch import Batch
 from streamagg.columns.causes import Cause, Code
-from streamagg.columns.column import BAD, BIG, DECIMAL, FLOAT, INT, NULL, TEXT, TRUE, Column
+from streamagg.columns.column import (
+    BAD,
+    BIG,
+    BYTES,
+    DECIMAL,
+    FLOAT,
+    INT,
+    JSON,
+    NULL,
+    TEXT,
+    TRUE,
+    Column,
+)
 from streamagg.columns.decimals import FLOAT_DIGITS, as_decimal, as_floats
 from streamagg.columns.keys import _keys
 from streamagg.columns.keys._index import KeyIndex
@@ -98,7 +110,7 @@ def is_word(constant: Column) -> bool:
 
 
 def unclear(values: Column, numbers: Column, rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Which of these rows are."""
+    """Which of these rows have text that would be a number under some decimal mark."""
     unread: NDArray[np.bool_] = rows & (values.kinds == TEXT) & (numbers.kinds == BAD)
     if unread.any():
         from streamagg.expressions.texts import resemble_numbers
@@ -137,8 +149,8 @@ class Among:
     def __init__(self, constants: Sequence[Any]) -> None:
         self._given, values = constants, Column.of(constants, decimals=True)
         self._constants, self._meant = KeyIndex(), KeyIndex()
-        self._constants.add(_encoded(values))
-        self._meant.add(_encoded(meaning(values, meet(Need.NUMBER, values))))
+        self._constants.add(as_keys(values))
+        self._meant.add(as_keys(meaning(values, meet(Need.NUMBER, values))))
         self._only_texts = bool((values.kinds == TEXT).all())
         self._any_number = bool(is_number(values).any())
 
@@ -147,22 +159,25 @@ class Among:
         return Among, (self._given,)
 
     def __call__(self, values: Column, numbers: Column) -> Column:
-        keys, texts = _encoded(values), values.kinds == TEXT
+        keys, texts = as_keys(values), values.kinds == TEXT
         found = self._constants.find(keys) >= 0
         if not texts.all():
             found |= ~texts & (self._meant.find(keys) >= 0)
         if not self._only_texts and texts.any():
-            found |= self._constants.find(_encoded(meaning(values, numbers))) >= 0
+            found |= self._constants.find(as_keys(meaning(values, numbers))) >= 0
         result = Column.of_truths(found)
         if self._any_number:
             result.kinds[unclear(values, numbers, ~found)] = BAD
         return result
 
 
-def _encoded(values: Column) -> Column:
-    """BAD goes as null, which is never a constant and never asked about."""
-    kinds = np.where(values.kinds == BAD, np.uint8(NULL), values.kinds)
-    return _keys.encode([Column(kinds, values.cells, values.heap)], len(values))
+def as_keys(values: Column) -> Column:
+    """A value that is no scalar is encoded as null, which is never looked for."""
+    kinds = values.kinds
+    unfit = (kinds == BAD) | (kinds == JSON) | (kinds == BYTES)
+    if unfit.any():
+        values = Column(np.where(unfit, np.uint8(NULL), kinds), values.cells, values.heap)
+    return _keys.encode([values], len(values))
 
 
 def contains(members: Column, wholes: Column) -> Column:

@@ -15,16 +15,15 @@ from numpy.typing import NDArray
 
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
-from streamagg.columns.column import BAD, BYTES, JSON, NULL, TEXT, Column
+from streamagg.columns.column import BAD, NULL, TEXT, Column
 from streamagg.columns.fields import Field
-from streamagg.columns.keys import _keys
 from streamagg.columns.keys._index import KeyIndex
 from streamagg.columns.needs import Need, meet
 from streamagg.columns.text.numerals import NUMBER
 from streamagg.columns.text.units import removal
 from streamagg.columns.unfit import brief
 from streamagg.errors import UsageError
-from streamagg.expressions.comparing import is_number, meaning, unclear
+from streamagg.expressions.comparing import as_keys, is_number, meaning, unclear
 
 MISSING, AMBIGUOUS = -1, -2
 _ENOUGH = 20  # records that find no row, to warn with no better evidence
@@ -151,7 +150,7 @@ class Lookup:
 def first_repeat(keys: Column, numbers: Column) -> tuple[int, int] | None:
     """The first row whose key equals an earlier one, and that earlier row."""
     texts, rows = keys.kinds == TEXT, np.arange(len(keys))
-    numbered = KeyIndex().add(_encoded(keys))
+    numbered = KeyIndex().add(as_keys(keys))
     earlier = np.unique(numbered, return_index=True)[1][numbered]
     pairs = np.stack([rows, earlier])[:, earlier < rows]
     if not pairs.size and texts.any() and not texts.all():
@@ -169,7 +168,7 @@ class _Index:
     def __init__(self, keys: Column, chosen: NDArray[np.bool_] | bool) -> None:
         rows = np.flatnonzero(chosen & (keys.kinds != BAD))
         self._index = KeyIndex()
-        numbered = self._index.add(_encoded(keys.take(rows)))
+        numbered = self._index.add(as_keys(keys.take(rows)))
         self._rows = np.full(len(self._index) + 1, MISSING)  # the last is for the index's -1
         self._rows[numbered] = np.where(np.bincount(numbered)[numbered] > 1, AMBIGUOUS, rows)
 
@@ -177,7 +176,7 @@ class _Index:
         return len(self._index)
 
     def find(self, values: Column) -> Ints:
-        return self._rows.take(self._index.find(_encoded(values)))
+        return self._rows.take(self._index.find(as_keys(values)))
 
 
 def _loosely(key: object) -> str:
@@ -188,12 +187,3 @@ def _likeness(values: Column, numbers: Column) -> Column:
     """Each value as the number that it spells, or else as itself."""
     rows = np.flatnonzero(is_number(numbers))
     return values.replace(rows, numbers.take(rows).compact())
-
-
-def _encoded(values: Column) -> Column:
-    """What is no scalar goes as null, which is never a key."""
-    kinds = values.kinds
-    unfit = (kinds == BAD) | (kinds == JSON) | (kinds == BYTES)
-    if unfit.any():
-        values = Column(np.where(unfit, np.uint8(NULL), kinds), values.cells, values.heap)
-    return _keys.encode([values], len(values))

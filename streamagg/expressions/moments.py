@@ -83,7 +83,8 @@ def as_iso(times: Column, zone: Zone) -> Column:
 
     from streamagg.columns.arrow import from_arrow
 
-    instants = times.cells[present := times.kinds == INT]
+    present = times.kinds == INT
+    instants = times.cells[present]
     offsets = zone.offsets(instants)
     clock = pa.array(instants + offsets, pa.timestamp("us")).cast(pa.string())
     clock = pc.ascii_rtrim(pc.ascii_rtrim(pc.binary_replace_slice(clock, 10, 11, "T"), "0"), ".")
@@ -97,7 +98,8 @@ def as_iso(times: Column, zone: Zone) -> Column:
 
 def seconds_between(a: Column, b: Column) -> Column:
     """An integer, where they are whole."""
-    seconds, fraction = np.divmod(elapsed := a.cells - b.cells, SECOND)
+    elapsed = a.cells - b.cells
+    seconds, fraction = np.divmod(elapsed, SECOND)
     result = Column.of_numbers(np.where(fraction, (elapsed / SECOND).view(np.int64), seconds))
     result.kinds[fraction != 0] = FLOAT
     return result

@@ -26,8 +26,9 @@ def follow(values: Column, paths: Sequence[Steps], *, digits: bool = False) -> l
     """The values at each of some distinct paths, none empty, in arrays and objects."""
     nested = Column(values.kinds * (values.kinds == JSON), values.cells, values.heap)
     columns, _ = _json.parse(nested, list(paths), digits, False)
-    for column in columns if BAD in values.kinds else ():
-        column.kinds[values.kinds == BAD] = BAD
+    if BAD in values.kinds:
+        for column in columns:
+            column.kinds[values.kinds == BAD] = BAD
     return columns
 
 

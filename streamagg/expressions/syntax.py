@@ -71,7 +71,8 @@ def parse(text: str, lookups: Collection[str] = ()) -> Tree:
     after_operand = False
 
     def stand_in(field: str) -> str:
-        fields[name := f"_{len(fields)}"] = parse_field(field)
+        name = f"_{len(fields)}"
+        fields[name] = parse_field(field)
         return name
 
     def in_python(token: re.Match[str]) -> str:

@@ -49,7 +49,8 @@ def spell_span(length: int) -> str:
 
 def parse_time(text: str, zone: Zone, what: str) -> int:
     """A + that is not escaped in a URL arrives as a space, which no time has there."""
-    if what in _BOUNDS and re.fullmatch(r"(?:19|2[01])\d\d", year := text.strip()):
+    year = text.strip()
+    if what in _BOUNDS and re.fullmatch(r"(?:19|2[01])\d\d", year):
         raise UsageError(f"{what} is a time, and {year} looks like a year; write {year}-01-01")
     times = read_times(Column.of([_LOST_PLUS.sub(r"\1+\2", text)]), zone)
     if times.kinds[0] != INT and re.fullmatch(r"\d{10,11}|\d{13}", text):  # as 9999999999 is: never
@@ -90,7 +91,9 @@ def _read(
     if format not in _GUESSING:
         pattern = compile_format(str(format))
         times, names = pattern.read(values)
-        return times, "z" not in pattern.codes and (names if "Z" in pattern.codes else True)
+        if "z" in pattern.codes:
+            return times, False
+        return times, names if "Z" in pattern.codes else True
     times, local = _iso.read(values)
     if (unread := times.kinds != INT).any():
         epoch = epochs.guessed(values, as_numbers(), surely=format == "epoch")
@@ -135,10 +138,8 @@ class EventTime(Computed):
             causes[row] = (
                 f"it has no time in {str(self.source)!r}, so it belongs to no window{advice}"
             )
-        rows, span = (
-            np.flatnonzero(self._read(batch).kinds == INT),
-            spell_span(self._max_ahead or 0),
-        )
+        rows = np.flatnonzero(self._read(batch).kinds == INT)
+        span = spell_span(self._max_ahead or 0)
         for row, value in zip(rows.tolist(), values.take(rows).to_list(), strict=True):
             causes[row] = (
                 f"{self.source} is {brief(value)}, over {span} past the record's Kafka timestamp; "

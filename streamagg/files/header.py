@@ -48,22 +48,24 @@ class _Reading(NamedTuple):
 def find_header(sample: str, options: FormatOptions) -> tuple[Csv, int]:
     """The format of a file that starts with `sample`, and how many lines come before its data."""
     names, decimal = options.get("columns"), options.get("decimal")
-    delimiter = (given := options.get("delimiter")) and check_delimiter(given)
+    given = options.get("delimiter")
+    delimiter = check_delimiter(given) if given else None
     no_quotes = options.get("no_quotes", False)
     spelt = partial(Csv, decimal=decimal, null=options.get("null", ()), no_quotes=no_quotes)
     rows_of = partial(_rows, quoting=csv.QUOTE_NONE if no_quotes else csv.QUOTE_MINIMAL)
     declared = sample[4] if sample[:4] == "sep=" and sample[5:6] in ("\r", "\n") else None
     candidates = delimiter or declared or _DELIMITERS
     lines = io.StringIO(sample, newline="").readlines()
-    samples = {d: rows_of(lines, d, _SAMPLE_ROWS)[bool(declared) :] for d in candidates}
+    sep_lines = 1 if declared else 0
+    samples = {d: rows_of(lines, d, _SAMPLE_ROWS)[sep_lines:] for d in candidates}
     readings = [_read(rows, d, names) for d, rows in samples.items() if rows]
     if not readings:
-        return spelt(names or [], candidates[0]), int(bool(declared))
+        return spelt(names or [], candidates[0]), sep_lines
     delimiter, header, _ = _best(readings)
     gaps = lines[header.last_line - 1].count(delimiter + " ") if header.last_line else 0
     padded = gaps >= header.used - 1 > 0 and delimiter != " "
     format = spelt(header.cells, delimiter, padded=padded)
-    skipped, width = max(header.last_line, int(bool(declared))), len(header.cells)
+    skipped, width = max(header.last_line, sep_lines), len(header.cells)
     rows = [row.cells for row in rows_of(lines[skipped:], delimiter, _SURVEYED_ROWS)]
     filled = [["" if cell in format.null else cell for cell in row] for row in rows]
     columns = [[cells[index] for cells in filled if len(cells) >= width] for index in range(width)]

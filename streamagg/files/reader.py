@@ -187,10 +187,9 @@ class FileReader:
     def _parquet_blocks(self, name: str, stream: Any) -> Iterator[Block]:
         from streamagg.files import parquet
 
-        everything = self.fields is None or RECORD in self.fields
-        wanted = (
-            None if everything else {each.path[0] for each in self.fields or () if each.in_value}
-        )
+        wanted = None
+        if self.fields is not None and RECORD not in self.fields:
+            wanted = {each.path[0] for each in self.fields if each.in_value}
         with contextlib.ExitStack() as stack:
             if isinstance(stream, gzip.GzipFile) or not stream.seekable():  # its index comes last
                 copy = stack.enter_context(tempfile.TemporaryFile())
@@ -207,7 +206,7 @@ class FileReader:
             raise StreamaggError(f"it is not {self.encoding}. {hint}")
         sample = start[:_SAMPLE_CHARACTERS].decode("utf-8-sig", "surrogateescape")
         format, skipped = find_header(sample, self._options)
-        "".join(format.names).encode(errors="surrogateescape").decode()
+        "".join(format.names).encode(errors="surrogateescape").decode()  # raises unless UTF-8
         header, pieces = b"", itertools.chain([start], pieces)
         for values, lines in cutting.lines(pieces, ord(format.delimiter), quotes=format.quotes):
             above = int(np.searchsorted(lines, skipped, "right"))

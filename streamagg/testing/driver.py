@@ -38,9 +38,8 @@ _EMIT_EVERY = 0.1
 
 
 class _SteppedBrokers(Brokers):
-    allowed: set[tuple[str, int]] | None = (
-        None  # during a step, the partitions that have a batch to give
-    )
+    # During a step, these partitions have a batch to give.
+    allowed: set[tuple[str, int]] | None = None
 
     def fetch_size(self, topic: str, partition: int, backlog: int) -> int:
         if topic in self.ids and self.allowed is not None:
@@ -165,11 +164,9 @@ class Driver:
         headers: Headers | Sequence[Headers] | None,
     ) -> Position:
         logs, ends = self._input(name), {}
-        stamp = (
-            -1
-            if timestamp is None
-            else parse_time(str(timestamp), Zone("UTC"), "a timestamp") // 1000
-        )
+        stamp = -1
+        if timestamp is not None:
+            stamp = parse_time(str(timestamp), Zone("UTC"), "a timestamp") // 1000
         if partition is not None:
             _check_number("partition", partition, len(logs))
         packed = packed_headers(headers, len(messages))
@@ -300,7 +297,7 @@ def _by_key(table: Table, rows: list[Row]) -> list[Row]:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _check_number(what: str, number: int, count: int) -> None:

@@ -79,7 +79,8 @@ def replay_steps(
     if every < 1:
         raise UsageError(f"every is the number of records in a step: at least 1, not {every}")
     topic, query = _asked(topic, reading)
-    (run, blocks), unseen = start(topic, logs, partitions, reading), 0
+    run, blocks = start(topic, logs, partitions, reading)
+    unseen = 0
     for block in blocks:
         row = 0
         while row < len(block.records):

@@ -38,7 +38,8 @@ def assert_replay_stable(
     if runs < 1:
         raise UsageError(f"runs must be at least 1, not {runs}")
     plain, unread = start(topic, logs, partitions, reading)
-    plain.add(blocks := list(unread))
+    blocks = list(unread)
+    plain.add(blocks)
     expected, log = tables_of(plain), _Log.of(topic, blocks, partitions)
     for each in range(seed, seed + runs):
         again = f"To repeat this run alone, pass seed={each}, runs=1"
@@ -48,7 +49,8 @@ def assert_replay_stable(
         except StreamaggError as error:
             raise AssertionError(f"a run under faults failed: {error}.\n{again}.") from error
         for name, table in topic.tables.items():
-            for what, replayed, got in _differences(table, expected[name], found[name]):
+            if difference := next(_differences(table, expected[name], found[name]), None):
+                what, replayed, got = difference
                 raise AssertionError(
                     f"table {name!r} depends on how its log is cut and merged.\n"
                     f"  {what}\n    in a replay:  {abridged(replayed)}\n"
@@ -141,8 +143,5 @@ def _differences(table: Table, expected: Answer, found: Answer) -> Iterator[tupl
     for row, twin in zip(expected, found, strict=True):
         for column, aggregator in table.select.items():
             if column in row and not agree(aggregator, row[column], twin[column]):
-                where = (
-                    ", ".join(f"{name}={row[name]!r}" for name in table.key_columns)
-                    or "its only row"
-                )
-                yield f"column {column!r} of {where}", row[column], twin[column]
+                where = ", ".join(f"{name}={row[name]!r}" for name in table.key_columns)
+                yield f"column {column!r} of {where or 'its only row'}", row[column], twin[column]

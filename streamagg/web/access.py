@@ -116,7 +116,8 @@ class Access:
         return None
 
     async def _check_signature(self, request: web.Request, token: str, given: str) -> str | None:
-        when = int(found[0]) if (found := re.match("[0-9]{1,12}", given)) else 0
+        digits = re.match("[0-9]{1,12}", given)
+        when = int(digits[0]) if digits else 0
         from_peer = request.method == "POST"  # which no client sends
         recipient = self.url(request.get_extra_info("sockname", ("", 0))[1]) if from_peer else ""
         asked = request.method, request.rel_url, await request.read()

@@ -193,8 +193,9 @@ def _understood(layer: Iterable[Property]) -> Properties:
     for each in layer:
         for role, given in _given(each).items():
             if (other := properties.setdefault(role, given)).value != given.value:
-                both = f"{given} is set twice" if other.name == given.name else None
-                raise UsageError(f"{both or f'{other} contradicts {given}'}; keep one")
+                if other.name == given.name:
+                    raise UsageError(f"{given} is set twice; keep one")
+                raise UsageError(f"{other} contradicts {given}; keep one")
     return properties
 
 

@@ -126,6 +126,8 @@ def _of_tls(error: ssl.SSLError, broker: str, security: Security) -> StreamaggEr
 
 
 def _switch(security: Security, *, tls: bool) -> str:
-    protocol = "SASL_" * bool(security.login) + ("SSL" if tls else "PLAINTEXT")
-    either = " or SASL_SSL" * (protocol == "SSL")
-    return f"set security.protocol to {protocol}{either} in the client properties"
+    if security.login:
+        protocol = "SASL_SSL" if tls else "SASL_PLAINTEXT"
+    else:
+        protocol = "SSL or SASL_SSL" if tls else "PLAINTEXT"
+    return f"set security.protocol to {protocol} in the client properties"

@@ -132,7 +132,8 @@ def _content(source: Property) -> bytes:
     data = read_file(source.value, f"the file named by {source}")
     if kind := _JAVA_STORES.get(data[:4]):
         old, new = source.value, str(Path(source.value).with_suffix(".p12"))
-        new += ".p12" * (old == new)
+        if new == old:
+            new += ".p12"
         raise UsageError(
             f"{source} names a {kind} store, which only Java reads. Convert it, and name the new "
             f"file instead:\n  keytool -importkeystore -srckeystore {shlex.quote(old)} "

@@ -75,8 +75,9 @@ def _check_record(record: object) -> None:
             f"not {abridged(record)}"
         )
     for name in "_partition", "_offset":
-        if type(place := record.get(name, 0)) is not int or place < 0:
-            raise UsageError(f"a sample's {name} must be a whole number from 0 up, not {place!r}")
+        value = record.get(name, 0)
+        if type(value) is not int or value < 0:
+            raise UsageError(f"a sample's {name} must be a whole number from 0 up, not {value!r}")
 
 
 def _by_offset(samples: list[Sample]) -> list[Record]:

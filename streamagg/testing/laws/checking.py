@@ -183,8 +183,8 @@ class _Trial:
         for piece in Case([Sample(record, 0, 0) for record in records]).partitions:
             self._laws.terms.state(piece).compute()
             usage |= piece.batch.usage()
-        for field in usage.unseen():
-            raise UsageError(f"no sample has the field {field!r}; is it misspelt?")
+        if unseen := usage.unseen():
+            raise UsageError(f"no sample has the field {unseen[0]!r}; is it misspelt?")
 
     def _fails(self, case: Case) -> bool:
         if self._shared:

@@ -176,7 +176,9 @@ class Laws:
         t, results = self.terms, dict[str, Any]()
         for law in _LAWS:
             used, spare = case.pieces[: law.batches], case.pieces[law.batches :]
-            for pair in law.pairs(t, *used) if len(used) == law.batches else ():
+            if len(used) < law.batches:
+                continue
+            for pair in law.pairs(t, *used):
                 for left, right in _now_and_later(t, pair, spare if law.later else ()):
                     self.compare(left, right, law.fault, law.advice, results)
         uncut = _balanced(t, [*map(t.state, case.partitions)])

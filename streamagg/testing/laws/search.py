@@ -40,7 +40,8 @@ def explore(records: list[Record] | Strategy[Record], fails: Fails) -> None:
         batches, seed = drawn
         samples = [Sample(r, p, number) for number, (p, rs) in enumerate(batches) for r in rs]
         failed = fails(Case(samples, seed))
-        since_failure += failed or since_failure > 0
+        if failed or since_failure:
+            since_failure += 1
         return failed
 
     quiet = settings(
@@ -69,7 +70,8 @@ def prune(case: Case, fails: Fails) -> None:
                 samples = fewer
             else:
                 start += size
-        size = size // 2 or int(len(samples) < before)
+        if size > 1 or len(samples) == before:  # single samples are tried until none can go
+            size //= 2
 
 
 @contextlib.contextmanager

@@ -60,7 +60,8 @@ def _interrupting(database: Database, abandoned: threading.Event) -> Iterator[No
             if abandoned.is_set():
                 database.interrupt()
 
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     try:
         yield
     finally:

@@ -94,7 +94,8 @@ class Feeds:
         last = b""
         while True:
             if (event := await self.shared("listing", self._listing)) != last:
-                yield (last := event)
+                last = event
+                yield event
 
     async def _listing(self) -> bytes:
         await asyncio.sleep(_BETWEEN_LISTINGS)
@@ -185,9 +186,7 @@ class _Feed:
         event.reset, event.more = not (last or after), cursor is not None
         if after or cursor:  # the pages are read at several positions, none before the round's
             event.position, event.shards = now.blank.position, now.blank.shards
-        return _Page(
-            events.of_json(await self._feeds.catalogue.write(event, bodies.encoding)), cursor
-        )
+        return _Page(await self._encoded(event), cursor)
 
     async def _view(self, now: _Round) -> _Page:
         query = await self._feeds.catalogue.pinned(self._name, self._query, now.blank.position, 0)
@@ -195,12 +194,10 @@ class _Feed:
         digest = hash((as_columns(event).dump(), event.next))
         blank = events.encode(replace(event, rows=[]))
         event.reset = True
-        return _Page(
-            events.of_json(await self._feeds.catalogue.write(event, bodies.encoding)),
-            None,
-            digest,
-            blank,
-        )
+        return _Page(await self._encoded(event), None, digest, blank)
+
+    async def _encoded(self, event: Changes) -> bytes:
+        return events.of_json(await self._feeds.catalogue.write(event, bodies.encoding))
 
     async def _read(self, wanted: Wanted, now: _Round) -> dict[int, Reading]:
         """It has the turn, so it does not wait for a shard that is away."""
@@ -226,14 +223,9 @@ class _SentKeys:
         """The removed rows that a subscriber may have. It notes the event's other rows."""
         if self._keys is None or len(self._keys) > _MOST_SENT_KEYS:
             return event.removed
-        sent, removed = (
-            _keys.encode([rows[column] for column in event.by], size)
-            for rows, size in (
-                (as_columns(event), len(event)),
-                (ResultSet.of_rows(event.by, event.removed), len(event.removed)),
-            )
-        )
-        self._keys.add(sent)
+        rows, gone = as_columns(event), ResultSet.of_rows(event.by, event.removed)
+        self._keys.add(_keys.encode([rows[column] for column in event.by], len(event)))
+        removed = _keys.encode([gone[column] for column in event.by], len(event.removed))
         return list(itertools.compress(event.removed, self._keys.find(removed) >= 0))
 
 

@@ -40,9 +40,8 @@ class _Metrics(Collector):
         self.subscribers = gauge("subscribers", "Open streams of changes.", [])
 
     def _gauge(self, name: str, meaning: str, labels: list[str]) -> GaugeMetricFamily:
-        self._families.append(
-            family := GaugeMetricFamily(f"streamagg_{name}", meaning, None, labels)
-        )
+        family = GaugeMetricFamily(f"streamagg_{name}", meaning, None, labels)
+        self._families.append(family)
         return family
 
     def _counter(self, name: str, meaning: str, labels: list[str]) -> CounterMetricFamily:
@@ -68,10 +67,10 @@ class _Metrics(Collector):
                 self.unstored.add_metric([topic, str(shard)], stored.bytes_since)
             with contextlib.suppress(UnavailableError):  # it has just moved
                 job = await source.job()
-                for name, table in ((each.name, each) for each in job.tables.values()):
+                for table in job.tables.values():
                     if shard in job.shards_of(table):
-                        reading = await source.read(shard, name, "counts", Position(), 0)
-                        self._add_part([topic, name], shard, reading, end)
+                        reading = await source.read(shard, table.name, "counts", Position(), 0)
+                        self._add_part([topic, table.name], shard, reading, end)
 
     def _add_part(
         self, table: list[str], shard: int, reading: Reading, end: Position | None

@@ -47,8 +47,9 @@ def rejected_query(request: web.Request) -> RejectedQuery:
 
 
 def _check_names(given: Mapping[str, Any], known: Sequence[str]) -> None:
-    for name in given.keys() - known:
-        raise UsageError(unknown("parameter", name, known))
+    for name in given:
+        if name not in known:
+            raise UsageError(unknown("parameter", name, known))
 
 
 def _converted(given: dict[str, Any], kind: type[_Struct]) -> _Struct:

@@ -37,7 +37,8 @@ async def stream(
     pieces: AsyncIterator[bytes],
     queries: QueryBudget | None,
 ) -> web.StreamResponse:
-    async with _whole_or_cut(request, response := web.StreamResponse(headers=headers)):
+    response = web.StreamResponse(headers=headers)
+    async with _whole_or_cut(request, response):
         async for piece in pieces:
             with _counted(piece, queries):
                 await _write(response, piece, LONGEST_STALL)
@@ -63,9 +64,9 @@ async def _whole_or_cut(request: web.Request, response: web.StreamResponse) -> A
             request.transport.abort()
 
 
-async def _write(response: web.StreamResponse, data: bytes, patience: float) -> None:
+async def _write(response: web.StreamResponse, data: bytes, timeout: float) -> None:
     for start in range(0, len(data), _WRITE_BYTES):
-        async with asyncio.timeout(patience):
+        async with asyncio.timeout(timeout):
             await response.write(memoryview(data)[start : start + _WRITE_BYTES])
 
 
