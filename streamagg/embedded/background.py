@@ -9,7 +9,7 @@ from streamagg.errors import StreamaggError, UsageError
 
 _Result = TypeVar("_Result")
 
-Block: TypeAlias = Callable[[], Awaitable[None]]
+Body: TypeAlias = Callable[[], Awaitable[None]]
 """The work calls it once it has started. It returns when the block has been left."""
 
 
@@ -20,7 +20,7 @@ class Background:
     error is wrapped in a group, and another task may leave the block, as in frameworks' hooks.
     """
 
-    def __init__(self, work: Callable[[Block], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, work: Callable[[Body], Coroutine[Any, Any, None]]) -> None:
         self._work = work
         self._task: asyncio.Task[None] | None = None
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Self
 
 from streamagg.embedded import topics, values
-from streamagg.embedded.background import Background, Block
+from streamagg.embedded.background import Background, Body
 from streamagg.embedded.connection import LocalConnection
 from streamagg.errors import UsageError
 from streamagg.job.definition import MOST_SHARDS
@@ -116,7 +116,7 @@ class Worker(Reader):
     async def __aexit__(self, *_: object) -> None:
         await self._background.leave()
 
-    async def _run(self, block: Block) -> None:
+    async def _run(self, block: Body) -> None:
         # Faust takes a second to import, which --help and a wrong call should not wait for.
         await import_faust()
         from streamagg.kafka.environment import KafkaEnvironment

@@ -8,7 +8,7 @@ from streamagg import AsyncClient, Fold, Topic
 from streamagg.offline.local import LocalEngine
 from streamagg.web.access import Access
 from streamagg.web.client import connection
-from streamagg.web.server import budget, feeds
+from streamagg.web.server import feeds, pacing
 from streamagg.web.server.app import serving
 from streamagg.web.server.source import LocalSource
 
@@ -18,7 +18,7 @@ def no_pauses(monkeypatch):
     monkeypatch.delenv("STREAMAGG_TOKEN", raising=False)
     monkeypatch.setattr(feeds, "_BETWEEN_ROUNDS", 0.001)
     monkeypatch.setattr(feeds, "_BETWEEN_LISTINGS", 0.001)
-    monkeypatch.setattr(budget, "_REST_FOR_COST", 0)
+    monkeypatch.setattr(pacing, "_REST_FOR_COST", 0)
     monkeypatch.setattr(connection, "_RECONNECT_EVERY", 0.01)
 
 

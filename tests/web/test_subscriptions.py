@@ -10,8 +10,8 @@ from streamagg import AsyncClient, Client, StreamaggError, UnavailableError, Usa
 from streamagg.engine.reading import RowsSince
 from streamagg.job.position import Position
 from streamagg.web import events
-from streamagg.web.server import budget, routes, sending
-from streamagg.web.server.budget import Budget
+from streamagg.web.server import pacing, routes, sending
+from streamagg.web.server.pacing import Pacer
 
 
 def totals(event):
@@ -172,10 +172,10 @@ async def test_subscribers_and_queries_are_bounded(closed_shop, monkeypatch):
 
 async def test_work_is_paid_for_with_rest_only_while_a_table_moves(monkeypatch):
     clock, rests, sleep = [100.0], [], asyncio.sleep
-    monkeypatch.setattr(budget, "_REST_FOR_COST", 9)
-    monkeypatch.setattr(budget, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr(pacing, "_REST_FOR_COST", 9)
+    monkeypatch.setattr(pacing, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     monkeypatch.setattr(asyncio, "sleep", lambda rest: rests.append(max(0, rest)) or sleep(0))
-    share = Budget()
+    share = Pacer()
     for offset in 5, 5, 6, 6:
         share.saw("t", Position({0: offset}))
         async with share.turn():

@@ -11,7 +11,7 @@ from streamagg.errors import UnavailableError
 from streamagg.runtime.retry import warn_of
 
 _BETWEEN_FETCHES = 1.0  # seconds, at least, so that retries do not flood the issuer
-_PATIENCE = 0.5  # for a new token, while the old one is good. Heartbeats may be waiting
+_WAIT_FOR_NEW_TOKEN = 0.5  # seconds, while the old one is good, since heartbeats may wait
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class TokenLogin:
             return held
         coming = asyncio.wrap_future(self._next())
         coming.add_done_callback(lambda done: done.exception())  # it may be given up on
-        await asyncio.wait([coming], timeout=_PATIENCE)
-        if held and time.time() < held.expires - _PATIENCE:
+        await asyncio.wait([coming], timeout=_WAIT_FOR_NEW_TOKEN)
+        if held and time.time() < held.expires - _WAIT_FOR_NEW_TOKEN:
             if not coming.done():
                 return held
             if isinstance(error := coming.exception(), UnavailableError):

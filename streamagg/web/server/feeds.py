@@ -36,8 +36,8 @@ from streamagg.tables.query.query import MOST_ROWS, Query
 from streamagg.tables.result_set import ResultSet, Row
 from streamagg.tables.windows.window import START
 from streamagg.web import bodies, events
-from streamagg.web.server.budget import Budget
 from streamagg.web.server.catalogue import Catalogue
+from streamagg.web.server.pacing import Pacer
 
 _Result = TypeVar("_Result")
 
@@ -72,7 +72,7 @@ class _Page(NamedTuple):
 
 class Feeds:
     def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue, self.budget = catalogue, Budget()
+        self.catalogue, self.pacer = catalogue, Pacer()
         self.numbers = itertools.count()
         self.pages: cachetools.LRUCache[Hashable, _Page] = cachetools.LRUCache(
             _KEPT_BYTES, lambda page: min(len(page.event) + 500, _KEPT_BYTES)
@@ -110,7 +110,7 @@ class Feeds:
         table, deadline = self.catalogue.table(name), time.monotonic() + _WAIT_FOR_SHARDS
         counts = await self.catalogue.read(name, "counts", Position(), deadline)
         blank = finish(partial(combining, table, Query(), counts, Changes))
-        self.budget.saw(name, blank.position)
+        self.pacer.saw(name, blank.position)
         first_kept = min(each.first_kept for each in counts.values())
         blank.kept_since = assembly_of(table).kept_since(table, first_kept)
         versions = {id: v for each in counts.values() for id, v in each.versions.items()}
@@ -169,7 +169,7 @@ class _Feed:
 
     async def _page(self, key: Hashable, make: Callable[[], Awaitable[_Page]]) -> _Page:
         async def made() -> _Page:
-            async with self._feeds.budget.turn():
+            async with self._feeds.pacer.turn():
                 page = self._feeds.pages[self._number, key] = await make()
             return page
 
@@ -204,7 +204,7 @@ class _Feed:
         deadline = time.monotonic() + _LONGEST_READ
         async with self._feeds.catalogue.limited(self._name, _LONGEST_READ, deadline):
             readings = await self._feeds.catalogue.read(self._name, wanted, now.blank.position, 0)
-        self._feeds.budget.saw(self._name, next(iter(readings.values())).position)
+        self._feeds.pacer.saw(self._name, next(iter(readings.values())).position)
         return readings
 
     async def _event(self, query: Query, readings: dict[int, Reading], now: _Round) -> Changes:

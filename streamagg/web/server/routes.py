@@ -36,12 +36,12 @@ class _Asked(NamedTuple):
     deadline: float
 
 
-class _Room:
+class _Limit:
     def __init__(self, size: int, what: str) -> None:
         self._size, self._what, self.taken = size, what, 0
 
     @contextlib.contextmanager
-    def place(self) -> Iterator[None]:
+    def slot(self) -> Iterator[None]:
         if self.taken >= self._size:
             raise UnavailableError(
                 f"this worker has its limit of {self._size:,} {self._what}; ask another, or later"
@@ -56,8 +56,8 @@ class _Room:
 class Routes:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._feeds = catalogue, Feeds(catalogue)
-        self._queries = _Room(MOST_QUERIES, "queries at once")
-        self._subscribers = _Room(MOST_SUBSCRIBERS, "subscribers")
+        self._queries = _Limit(MOST_QUERIES, "queries at once")
+        self._subscribers = _Limit(MOST_SUBSCRIBERS, "subscribers")
 
     def guarded(self) -> list[web.RouteDef]:
         return [
@@ -78,19 +78,19 @@ class Routes:
     async def page(
         self, name: str, given: MultiMapping[str], writing: exports.Writing, shown: str = ""
     ) -> AsyncIterator[bytes]:
-        with self._queries.place():
+        with self._queries.slot():
             body, _ = await self._page(await self._asked(name, given, shown), writing)
             yield body
 
     async def summaries(self, given: MultiMapping[str]) -> list[Summary]:
-        with self._queries.place():
+        with self._queries.slot():
             return await self._catalogue.summaries(parameters(given)[1].deadline())
 
     @contextlib.asynccontextmanager
     async def subscription(
         self, name: str, given: MultiMapping[str]
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        with self._subscribers.place():
+        with self._subscribers.slot():
             name, query, at_least, _, deadline = await self._asked(name, given)
             if query.after:
                 raise UsageError("changes start from all the rows, so they take no cursor")
@@ -140,7 +140,7 @@ class Routes:
                 piece, asked = await self._page(asked, file.rest)
                 yield piece
 
-        with self._queries.place():
+        with self._queries.slot():
             asked = await self._asked(request.match_info["name"], request.query)
             asked = asked._replace(query=asked.query.in_pages().at_this_time())
             written = pieces(*await self._page(asked, file.first))
@@ -149,7 +149,7 @@ class Routes:
 
     async def _arrow(self, request: web.Request) -> web.StreamResponse:
         """Of one whole answer, since a column's type needs all its values."""
-        with self._queries.place():
+        with self._queries.slot():
             asked = await self._asked(request.match_info["name"], request.query)
             name, query, at_least, wait, deadline = asked
             query = msgspec.structs.replace(query, whole=True)
@@ -164,7 +164,7 @@ class Routes:
     async def _table_metrics(self, request: web.Request) -> web.StreamResponse:
         from streamagg.web.server import metrics, table_metrics
 
-        with self._queries.place():
+        with self._queries.slot():
             asked = await self._asked(request.match_info["name"], request.query)
             if not (limited := "limit" in request.query):
                 asked = asked._replace(query=table_metrics.in_one_page(asked.query))
@@ -175,7 +175,7 @@ class Routes:
             return await send(request, headers, body, self._catalogue.queries(asked.name))
 
     async def _rejected(self, request: web.Request) -> web.StreamResponse:
-        with self._queries.place():
+        with self._queries.slot():
             name, asked = request.match_info["name"], rejected_query(request)
             deadline = Wait(timeout=asked.timeout).deadline()
             page = await self._catalogue.rejected(name, asked.after, asked.limit, deadline)
@@ -188,7 +188,7 @@ class Routes:
             return await self._events(request, changes, self._catalogue.queries(name))
 
     async def _listings(self, request: web.Request) -> web.StreamResponse:
-        with self._subscribers.place():
+        with self._subscribers.slot():
             return await self._events(request, self._feeds.listings(), None)
 
     async def _events(
@@ -197,7 +197,7 @@ class Routes:
         async def ending_with_failure() -> AsyncIterator[bytes]:
             try:
                 async for event in feed:
-                    self._feeds.budget.wrote(len(event))
+                    self._feeds.pacer.wrote(len(event))
                     yield event
             except Exception as error:
                 note_failure(request, error)
@@ -215,7 +215,7 @@ class Routes:
         return web.Response(body=body, headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _snapshots(self, request: web.Request) -> web.Response:
-        with self._queries.place():
+        with self._queries.slot():
             name, deadline = request.match_info["name"], Wait().deadline()
             body = await asyncio.to_thread(
                 bodies.pack, await self._catalogue.snapshots(name, deadline)

@@ -13,7 +13,7 @@ _BUSY_AFTER_MOVING = 6.0  # seconds, which outlasts a processor's longest pause
 _COST_OF_WRITE, _COST_OF_BYTE = 30e-6, 1e-9  # seconds, roughly, most of them in the kernel
 
 
-class Budget:
+class Pacer:
     """Work takes turns. While any table is moving, each turn is paid for with a rest."""
 
     def __init__(self) -> None:
