@@ -1,6 +1,5 @@
-"""Avro messages and files. Confluent's serializers and Apache's library write them."""
+"""Avro messages. Confluent's serializers and Apache's library write them."""
 
-import io
 import json
 import time
 import uuid
@@ -10,12 +9,9 @@ from datetime import time as time_of_day
 from decimal import Decimal
 from random import Random
 
-import avro.datafile
-import avro.io
-import avro.schema
-import fastavro
 import numpy as np
 import pytest
+from avro_examples import ORDER, logical, long
 from confluent_kafka.schema_registry import SchemaReference
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -23,7 +19,6 @@ from registry import StandIn, framed, record
 
 from streamagg import Topic, UnavailableError, UsageError
 from streamagg.columns.column import Column
-from streamagg.files import avro as avro_file
 from streamagg.files import dump
 from streamagg.formats import resolving
 from streamagg.formats.format import MissingSchemaError
@@ -32,7 +27,6 @@ from streamagg.formats.resolving import with_retries
 from streamagg.job.definition import fingerprint
 from streamagg.testing import replay
 
-ORDER = record(user="string", amount="int")
 ANN = {"user": "ann", "amount": 4}
 
 
@@ -60,12 +54,6 @@ def read(format, messages):
     return [found[row] for row in range(len(messages))]
 
 
-def long(number):
-    out = io.BytesIO()
-    avro.io.BinaryEncoder(out).write_long(number)
-    return out.getvalue()
-
-
 def test_schemas_evolve_within_a_batch(registry):
     first = registry.writer(record(user="string", amount="int", old="int"))
     grown = record(user="bytes", amount="double", region="string")
@@ -77,10 +65,6 @@ def test_schemas_evolve_within_a_batch(registry):
     log = [old, second({"user": b"ann", "amount": 0.5, "region": "south"}), old]
     rows = [list(row.values()) for row in replay(topic, log)["t"]]
     assert rows == [["ann", None, 2, 2], ["ann", "south", 0.5, 0]]
-
-
-def logical(type, name, /, **more):
-    return {"type": type, "logicalType": name, **more}
 
 
 MOMENT = datetime(2026, 3, 29, 1, 2, 30, 120000, UTC)
@@ -348,79 +332,3 @@ def test_dicts_stand_for_decoded_messages():
     topic = Topic("t", "avro")
     topic.table("t", select="n=sum(amount)")
     assert replay(topic, [ANN, ANN])["t"].row == {"n": 8}
-
-
-ORDERS = [{"user": f"u{n % 3}", "amount": n} for n in range(300)]
-
-
-def container(codec="null", orders=ORDERS):
-    out = io.BytesIO()
-    if codec in ("snappy", "xz"):  # which Apache's library lacks here
-        fastavro.writer(out, ORDER, orders, codec, sync_interval=300)
-        return out.getvalue()
-    schema = avro.schema.parse(json.dumps(ORDER))
-    writer = avro.datafile.DataFileWriter(out, avro.io.DatumWriter(), schema, codec)
-    for number, order in enumerate(orders, 1):
-        writer.append(order)
-        if not number % 100:
-            writer.flush()
-    writer.flush()
-    return out.getvalue()
-
-
-@pytest.mark.parametrize("codec", ["null", "deflate", "bzip2", "snappy", "xz"])
-def test_container_files(run, saved, sent, codec, monkeypatch):
-    monkeypatch.setattr(avro_file, "_BATCH_BYTES", 1000)
-    file = saved("a.avro", container(codec))
-    assert [json.loads(value) for value in sent(file)[0]] == ORDERS
-    assert run(file, "--agg", "collect(amount)").rows == [[list(range(300))]]
-
-
-@pytest.mark.parametrize(
-    ("name", "in_a_second", "day"),
-    [
-        ("timestamp-millis", 10**3, "02"),
-        ("timestamp-nanos", 10**9, "02"),
-        ("local-timestamp-micros", 10**6, "01"),
-    ],
-)
-def test_a_timestamp_is_an_event_time(run, saved, name, in_a_second, day):
-    seconds = int(datetime(2024, 3, 1, 23, 30, tzinfo=UTC).timestamp())
-    fastavro.writer(
-        out := io.BytesIO(), record(t=logical("long", name)), [{"t": seconds * in_a_second}]
-    )
-    job = "--time=t", "--window=1d", "--zone=Europe/Berlin", "--agg=count()"
-    assert run(saved("a.avro", out.getvalue()), *job).rows[0][0] == f"2024-03-{day}T00:00:00+01:00"
-
-
-def test_a_zstandard_container(run):
-    import cramjam
-
-    header, block = container(orders=[]), cramjam.zstd.compress(b"\6ann\10")
-    data = header.replace(b"\10null", b"\22zstandard") + long(1) + long(len(block)) + bytes(block)
-    done = run("-", "--format=avro", "--by=user", "--agg=sum(amount)", input=data + header[-16:])
-    assert done.rows == [["ann", 4]]
-
-
-@pytest.mark.parametrize(
-    ("damage", "said"),
-    [
-        (lambda data: data[:-1], "cut short"),
-        (lambda data: data[:-40], "cut short"),
-        (lambda data: data[:30], "cut short"),
-        (lambda data: b"{}", "not an Avro container"),
-        (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "record 201 cannot be read"),
-        (lambda data: data + long(1) + long(2**40), "limit of 256 MiB"),
-        (lambda data: data + long(2**40) + long(0) + data[-16:], "more records than bytes"),
-        (lambda data: data.replace(b"\10null", b"\10lzo!"), "its codec is 'lzo!'"),
-    ],
-)
-def test_a_damaged_container(run, saved, damage, said):
-    assert said in run(saved("a.avro", damage(container())), "--agg", "count()", status=1).stderr
-
-
-@pytest.mark.parametrize("codec", ["deflate", "bzip2", "snappy", "xz"])
-def test_a_block_may_not_expand_without_limit(run, saved, monkeypatch, codec):
-    monkeypatch.setattr(avro_file, "LONGEST_BLOCK", 10_000)
-    file = saved("a.avro", container(codec, [{"user": "a" * 20_000, "amount": 1}]))
-    assert "its block is damaged, or over" in run(file, "--agg", "count()", status=1).stderr
