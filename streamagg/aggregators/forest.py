@@ -182,8 +182,8 @@ class Forest(Builtin[Graph]):
         return state
 
     def comb(self, a: Graph, b: Graph) -> Graph:
+        numbers = a.vertices.number_keys(b.vertices.keys).astype(np.int32)
         if b.pieces:
-            numbers = a.vertices.number_keys(b.vertices.keys).astype(np.int32)
             edges = _Edges.joined(b.pieces)
             partitions = a.order.adopt(b.order, edges.partitions, *a.partitions())
             a.add(replace(edges, ends=numbers.take(edges.ends), partitions=partitions))

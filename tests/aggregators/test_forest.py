@@ -104,6 +104,11 @@ def check_against_kruskal(edges, random):
     assert strictly(fold_at_random(batches, random)) == strictly(expected)
 
 
+def test_a_merge_keeps_a_vertex_that_has_only_a_loop():
+    loop = FOREST.comb(FOREST.zero(), state_of([(1, 1, 5)]))
+    assert FOREST.result(FOREST.comb(FOREST.zero(), loop))["vertices"] == 1
+
+
 VERTICES = st.sampled_from(
     [None, False, True, 0, -0.0, 1, 1.0, 1.5, "1", "", "é", 2**53, 2**53 + 1, 2**63 - 1, 2**64 + 1]
 )
