@@ -78,7 +78,7 @@ class Combiner:
                     yield from merged.restoring(stored)
                 self._bring_up_to_date(id, merged)
                 yield
-        self._carried.forget(self.job.lacked.keys() - job.lacked.keys())
+        self._carried.forget(self.job.lacked.keys() - job.lacked.keys() - self._unloaded())
         self.job, self.tables = job, {id: t for id, t in self.tables.items() if id in job.tables}
 
     def _bring_up_to_date(self, id: str, merged: ShardTable) -> None:
@@ -91,6 +91,12 @@ class Combiner:
         merged.set_roster(self._roster)
         self.tables = self.tables | {id: merged}
         self._carried.forget([id])
+        if merged.is_unloaded:
+            self._carried.since[id] = carried
+
+    def _unloaded(self) -> set[str]:
+        """What is said of these tables is carried too, for an owner whose code can load them."""
+        return {id for id, merged in self.tables.items() if merged.is_unloaded}
 
     def _from_now_on(self) -> Carried:
         """A new table begins with the inputs that the shard has been told of."""
@@ -196,7 +202,7 @@ class Combiner:
     def checkpoint(self) -> Iterator[bytes]:
         """Everything that this shard is, a piece at a time. Nothing may be merged meanwhile."""
         self.upgrading, size = False, 0
-        self._carried.forget(self._carried.since.keys() - self.job.lacked.keys())
+        self._carried.forget(self._carried.since.keys() - self.job.lacked.keys() - self._unloaded())
         for piece in checkpoints.frames(self._parts()):
             size += len(piece)
             yield piece

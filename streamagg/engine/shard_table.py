@@ -85,6 +85,11 @@ class ShardTable:
         """Once it is false, it stays so for this owner."""
         return not (self._stops.lost or self._unreadable)
 
+    @property
+    def is_unloaded(self) -> bool:
+        """If so, it is stored as it was, and the partials since must be kept with it."""
+        return self._unloaded is not None
+
     def run_out_of_memory(self) -> None:
         """A merge may be half done, even in a read. So nothing more is read, stored or reported."""
         self._exhausted, self._unreadable = True, "its worker has run out of memory"
@@ -137,6 +142,7 @@ class ShardTable:
 
     def take(self, partial: Partial) -> str | None:
         """Take a partial that starts at its frontier. Returns why, if it does not load."""
+        self._check_memory()
         if self._stops.lost or self._unloaded:
             return None
         if partial.failure:

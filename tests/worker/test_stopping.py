@@ -209,18 +209,19 @@ def test_a_checkpoint_that_does_not_load_is_kept_for_code_that_loads_it(job_of):
     send(job, ("a", 1), ("b", 13))
     job.request_checkpoints()
     job.run(1)
-    job.brokers.input[0].trim(2)
+    send(job, ("c", 4))  # which only a partial has
+    job.brokers.input[0].trim(3)
     UNLUCKY.add(13)
     restart(job, adding(kind=FussyLoad))
     send(job, ("a", 2))
     assert "the `load` of FussyLoad failed" in cause_of(job)
-    assert totals(job, "count") == {"a": 2, "b": 1}
+    assert totals(job, "count") == {"a": 2, "b": 1, "c": 1}
     job.request_checkpoints()
     job.run(1)
-    assert job.results("own") == [{"k": "a", "x": 1}, {"k": "b", "x": 13}]
+    assert job.results("own") == [{"k": k, "x": x} for k, x in [("a", 1), ("b", 13), ("c", 4)]]
     UNLUCKY.clear()
     restart(job, adding(kind=FussyLoad))
-    assert totals(job, "own") == {"a": 3, "b": 13}
+    assert totals(job, "own") == {"a": 3, "b": 13, "c": 4}
 
 
 def test_a_comb_that_fails_on_copies_loses_nothing(job_of):
