@@ -86,10 +86,16 @@ class Deployed:
             if len(copies) != min(self.settings.standbys + 1, len(shards)) or not all(copies):
                 return f"shard {number} has {len(copies)} copies"
             for name in owned.positions():
-                rows = owned.read(name, Query()).rows
-                if any([*each.read(name, Query()).rows] != [*rows] for each in copies):
+                if not all(self._agrees(each, owned, name) for each in copies):
                     return f"the copies of shard {number} differ in table {name!r}"
         return None
+
+    def _agrees(self, copy, owned, name):
+        """A copy that outlived a lost checkpoint may have records that the input has no more."""
+        ours, theirs = (each.read(name, Query()) for each in (copy, owned))
+        if ours.position != theirs.position:
+            return owned.job.id in self.checks.damaged and ours.position.covers(theirs.position)
+        return ours.missing < theirs.missing or [*ours.rows] == [*theirs.rows]
 
 
 @functools.cache
