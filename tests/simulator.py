@@ -5,11 +5,13 @@ python tests/simulator.py 1 4711      one seed, 4711
 
 The tables of every fifth seed are of upserts. Of the other jobs, a third read several topics.
 The job of every seventh seed is resharded. That of every fourth has standbys and rolling deploys.
+In some of the plain jobs, a user's code fails.
 """
 
 import sys
 
 from simulation.deploys import deployed
+from simulation.failing import FailingWorld
 from simulation.resharding import RESHARDED
 from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertWorld
@@ -20,6 +22,7 @@ from upsert_cases import in_small_blocks
 def simulate(seed, wanted=lambda world: True):
     kind = UpsertWorld if seed % 5 == 4 else TopicsWorld if seed % 3 == 2 else World
     kind = RESHARDED[kind] if seed % 7 == 6 else kind
+    kind = FailingWorld if kind is World and seed % 11 < 2 else kind
     world = (deployed(kind) if seed % 4 == 1 else kind)(seed)
     try:
         if wanted(world):

@@ -38,18 +38,22 @@ class _OwnSum(Elementwise):
         return a + b
 
 
+def windows_of(spec):
+    """As a table's arguments."""
+    if not spec.spans:
+        return {}
+    spans = {**spec.spans._asdict(), "idle": spec.idle}
+    named = {word: f"{span}s" for word, span in spans.items() if span is not None}
+    return {"time": "t", "window": Window(named.pop("size"), **named)}
+
+
 @functools.cache
 def _table(name, spec):
-    windows = {}
-    if spec.spans:
-        spans = {**spec.spans._asdict(), "idle": spec.idle}
-        named = {word: f"{span}s" for word, span in spans.items() if span is not None}
-        windows = {"time": "t", "window": Window(named.pop("size"), **named)}
     select = {"bits": f"sum({spec.field})", "n": "count()"}
     if spec.own:
         select["bits"] = _OwnSum(spec.field)
     topic = Topic("input", upsert=spec.upsert)
-    topic.table(name, by=spec.by or (), select=select, **windows)
+    topic.table(name, by=spec.by or (), select=select, **windows_of(spec))
     return topic.tables[name]
 
 

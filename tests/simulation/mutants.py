@@ -5,6 +5,7 @@ import traceback
 import msgspec
 
 from simulation.deploys import Deployed
+from simulation.failing import FailingWorld
 from simulation.resharding import Resharded
 from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertWorld
@@ -13,8 +14,9 @@ from streamagg.engine import chunks
 from streamagg.engine.carrying import CarriedTables
 from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
-from streamagg.engine.messages import Report
+from streamagg.engine.messages import Report, Stopped
 from streamagg.engine.processor import Processor
+from streamagg.engine.shard_table import ShardTable
 from streamagg.engine.splitting import Split
 from streamagg.engine.upsert_table import UpsertShardTable
 from streamagg.engine.windowed_table import WindowedShardTable
@@ -57,6 +59,10 @@ def deletes_under_windows(world):
     return "delete_topic" in world.faults and spans and spans.grace is not None
 
 
+def fails(world):
+    return isinstance(world, FailingWorld)
+
+
 def upserts(world):
     return isinstance(world, UpsertWorld)
 
@@ -80,6 +86,9 @@ RUNS = {
     "waiting for a table that is building": deploys,
     "noticing a copy that has missed partials": stands_by(meets("lose_checkpoint")),
     "keeping a standby's windows until they are emitted": stands_by(drops_windows),
+    "giving up a spoilt state": fails,
+    "logging a lost state": fails,
+    "trying again in a new processor": fails,
     "noticing missed deletes": upserts,
     "the time of a frontier": upserts,
     "the tombstone of a group that is forgotten": upserts,
@@ -393,6 +402,25 @@ def count_in_the_first_child_alone(real, self, id, child):
 @without_in_reshard("making results topics anew", resharding.Resharding, "outdated_results")
 async def leave_old_rows(real, self):
     return []
+
+
+# Failing code
+
+
+@without("giving up a spoilt state", ShardTable, "_lose_to")
+def keep_the_state(real, *args):
+    pass
+
+
+@without("logging a lost state", Processor, "hear")
+def tell_no_other_owner(real, self, report):
+    real(self, report)
+    self._lost.clear()
+
+
+@without("trying again in a new processor", Stopped, "holds")
+def stop_for_good(real, self, partition, *, tried):
+    return True
 
 
 # The oracle itself
