@@ -94,7 +94,8 @@ class Emitter:
                 if isinstance(error, MissingTopicError | OutOfRangeError):
                     self._limit, self._end = 0, None
                 await back_off(error)
-            else:
+                continue
+            if self._merged.has_rows:
                 await self._pause(0.01 if self._sweep else every)
                 await self._rest(moment, every)
         warn_seldom(f"{self._merged.table.name} has stopped", self._merged.stopped)
