@@ -50,11 +50,16 @@ class Heartbeats:
         asked = min(each.asked.time for each in sightings.values())
         answered = max(each.answered for each in sightings.values())
         return {
-            shard: Heartbeat(
-                asked, answered, ends, {id: _lead(first.reports.get(shard), id) for id in ids}
-            )
+            shard: Heartbeat(asked, answered, ends, _leads(first.reports.get(shard), ids))
             for shard, ids in self._tables.items()
         }
+
+
+def _leads(report: Report | None, tables: list[str]) -> dict[str, int]:
+    """A shard may keep all that is said of a table that takes no partials, so nothing is."""
+    stopped = (report.stopped if report else None) or {}
+    deaf = {id for id, each in stopped.items() if each.partitions is None}
+    return {id: _lead(report, id) for id in tables if id not in deaf}
 
 
 def _lead(report: Report | None, table: str) -> int:

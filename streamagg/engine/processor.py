@@ -18,8 +18,6 @@ shard reports that failure. So it holds no other table back. A new processor tri
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
-from msgspec.structs import replace
-
 from streamagg.algebra.failures import CodeError
 from streamagg.engine import stops
 from streamagg.engine.cursors import Cursor, Fold, Partition, Send
@@ -243,7 +241,7 @@ class Processor:
         sends, roster = [], self._job.inputs.roster
         for shard in sorted({*ready, *heartbeats, *self._lost, *self._untold()}):
             partials = [partial for _, partial in ready[shard]]
-            envelope = Envelope(self._unreported(shard), partials, self._heeded(shard, heartbeats))
+            envelope = Envelope(self._unreported(shard), partials, heartbeats.get(shard))
             envelope.roster = roster if self._lacks_roster(shard) else None
             envelope.lost = self._lost.pop(shard, {})
             sends.append(send := Send(shard, pack(envelope)))
@@ -252,13 +250,6 @@ class Processor:
             for cursor, partial in ready[shard]:
                 cursor.unread.append((partial.start, send))
         return sends
-
-    def _heeded(self, shard: int, heartbeats: Mapping[int, Heartbeat]) -> Heartbeat | None:
-        """A shard may keep all that is said of a table that takes no partials, so say nothing."""
-        if (beat := heartbeats.get(shard)) and (stopped := self._reports[shard].stopped):
-            deaf = {id for id, each in stopped.items() if each.partitions is None}
-            return replace(beat, leads={id: t for id, t in beat.leads.items() if id not in deaf})
-        return beat
 
     def _unreported(self, shard: int) -> list[int]:
         """Inputs that were added to the job. They are told to a shard until it reports them."""
