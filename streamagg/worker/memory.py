@@ -43,7 +43,7 @@ class MemoryLimit:
         self._sizes.append(own := await sizes() if sizes else {})
         try:
             await asyncio.sleep(_PAUSE)  # in which the other shards tell their sizes too
-            warn_seldom("memory of tables" if own else "memory", self._explained(self._limit))
+            warn_seldom("memory of tables" if any(self._sizes) else "memory", self._explained(self._limit))
         finally:
             self._sizes.remove(own)
         return True

@@ -229,6 +229,14 @@ def test_near_its_memory_a_worker_stops_taking_input_and_goes_on_answering(kafka
     for start in range(0, 8000, 200):
         kafka.send(topic, ({"k": k, "x": 100_000} for k in range(start, start + 200)))
     worker.says(r"near its --memory of \d+ MiB, so it takes no input.* largest table is 'own'")
+
+    def stands_still():
+        """At first it goes on now and then, as the allocator hands memory back."""
+        before = summaries(worker)["own"].position
+        time.sleep(8)
+        return summaries(worker)["own"].position == before
+
+    eventually(stands_still, 120)
     assert worker.table("own", -1, fresh=False).row["x"] == 7
     assert summaries(worker)["own"].lag > 0
     assert re.search(r"streamagg_memory_full\{.*\} 1", metrics(worker))
