@@ -28,7 +28,7 @@ from streamagg.tables.stored_upserts import Upserts
 from streamagg.tables.table import Table
 
 EXAMPLES = 5
-PIECE_ROWS, PIECE_BYTES = 1 << 16, 32 << 20
+PIECE_ROWS, PIECE_BYTES = 1 << 16, 8 << 20
 
 
 class TableState:

@@ -12,6 +12,7 @@ from streamagg.engine.processor import FLUSH_BYTES
 from streamagg.runtime.retry import warn_seldom
 
 NEAR = 0.8  # of the limit. The rest is for a growing table, a checkpoint and queries
+CLEAR = 0.7  # below which it takes input again
 _PAUSE = 1.0  # seconds
 
 
@@ -24,14 +25,16 @@ def resident_bytes() -> int:
 
 class MemoryLimit:
     def __init__(self, limit: int | None) -> None:
-        self._limit = limit
+        self._limit, self._is_near = limit, False
         # A state is copied several times on its way to a shard, and that must fit what is left.
-        self.flush_bytes = FLUSH_BYTES if limit is None else min(FLUSH_BYTES, limit // 128)
+        self.flush_bytes = FLUSH_BYTES if limit is None else min(FLUSH_BYTES, limit // 256)
         self._sizes: list[Mapping[str, int]] = []  # from each shard that is held now
 
     @property
     def is_near(self) -> bool:
-        return self._limit is not None and resident_bytes() > NEAR * self._limit
+        if self._limit is not None:
+            self._is_near = resident_bytes() > (CLEAR if self._is_near else NEAR) * self._limit
+        return self._is_near
 
     async def holds(self, sizes: Callable[[], Awaitable[Mapping[str, int]]] | None = None) -> bool:
         """Ask before taking input. If that must wait, this returns True after a pause.
@@ -43,7 +46,8 @@ class MemoryLimit:
         self._sizes.append(own := await sizes() if sizes else {})
         try:
             await asyncio.sleep(_PAUSE)  # in which the other shards tell their sizes too
-            warn_seldom("memory of tables" if any(self._sizes) else "memory", self._explained(self._limit))
+            subject = "memory of tables" if any(self._sizes) else "memory"
+            warn_seldom(subject, self._explained(self._limit))
         finally:
             self._sizes.remove(own)
         return True
