@@ -6,9 +6,10 @@ SECONDS ?= 600
 BIN := .venv/bin
 TYPESCRIPT := typescript@5.9.3
 TSC := .venv/$(TYPESCRIPT)/node_modules/.bin/tsc
+MKDOCS := NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs
 KERNELS := $(shell find streamagg -name '*.pyx' -o -name '*.pxd' -o -name '*.h')
 
-.PHONY: demo test test-all lint broker benchmark fuzz
+.PHONY: demo test test-all lint docs broker benchmark fuzz
 
 demo: .venv/installed
 	$(BIN)/streamagg demo $(ARGS)
@@ -27,6 +28,10 @@ lint: .venv/installed .venv/tools $(TSC)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(TSC) --project streamagg/web
+	$(MKDOCS) build --strict --config-file docs/site/mkdocs.yml
+
+docs: .venv/tools
+	$(MKDOCS) serve --config-file docs/site/mkdocs.yml
 
 broker:
 	$(PYTHON) tests/broker.py $(PORT)

@@ -33,7 +33,7 @@ from registry import StandIn
 
 from streamagg import UnavailableError
 
-PAGE, JOB = ROOT / "docs/debezium.md", Path(__file__).with_name("debezium_job.py")
+PAGE, JOB = ROOT / "docs/guides/upserts.md", Path(__file__).with_name("debezium_job.py")
 TOPICS = {format: f"shop.public.orders.{format}" for format in ("json", "avro")}
 WORKERS, PARTITIONS, ROWS = 2, 3, 600
 CHANGES_A_SECOND = 150

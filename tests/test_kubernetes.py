@@ -13,7 +13,7 @@ from streamagg.web.access import Access
 from streamagg.web.server.app import _application
 from streamagg.web.server.catalogue import Catalogue
 
-OBJECTS = list(yaml.safe_load_all((ROOT / "docs/kubernetes.yaml").read_text()))
+OBJECTS = list(yaml.safe_load_all((ROOT / "docs/operating/kubernetes.yaml").read_text()))
 DEPLOYMENT, SERVICE, BUDGET = OBJECTS
 POD = DEPLOYMENT["spec"]["template"]
 (CONTAINER,) = POD["spec"]["containers"]

@@ -91,7 +91,7 @@ def test_whatever_is_offered_is_listed():
 
 
 def test_the_reference_has_every_name_and_flag():
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference = (ROOT / "docs/reference/commands.md").read_text()
     names = [name for module in MODULES for name in importlib.import_module(module).__all__]
     names += (line.split()[-1] for line in flags())
     assert [name for name in names if f"`{name}`" not in reference] == []

@@ -116,7 +116,7 @@ def test_check_laws_blames_the_method_that_was_written(aggregator, method, advic
 @pytest.mark.parametrize("shift", [0, 1e9])
 def test_the_tutorials_correlation_equals_numpys(shift):
     page = {}
-    exec(manual.blocks(manual.ROOT / "docs/tutorial.md", "python")[2], page)
+    exec(manual.blocks(manual.ROOT / "docs/start/tutorial.md", "python")[2], page)
     x, noise = np.random.default_rng(0).normal(size=(2, 3000))
     x, y = x + shift, x * (np.arange(3000) % 3 - 1) + noise - shift
     log = [{"page": at % 3, "bytes": x[at], "ms": y[at]} for at in range(3000)]

@@ -10,7 +10,7 @@ from manual import PAGES, ROOT, Terminal, blocks, is_live, sessions, write_examp
 
 CODE = {page: "\n".join(blocks(page, "python")) for page in PAGES}
 WITH_TESTS = [page for page in PAGES if "def test_" in CODE[page]]
-TUTORIAL, TESTING = ROOT / "docs/tutorial.md", ROOT / "docs/testing.md"
+TUTORIAL, TESTING = ROOT / "docs/start/tutorial.md", ROOT / "docs/guides/testing.md"
 
 
 def run_pytest(folder):
@@ -43,7 +43,7 @@ def test_the_commands_print_what_is_shown(page, tmp_path):
 
 
 def test_the_tutorials_suggested_mistake_is_caught(tmp_path):
-    right, wrong = re.search(r"change `(.*?)` to `(.*?)`", TUTORIAL.read_text()).groups()
+    right, wrong = re.search(r"change\s`(.*?)`\sto\s`(.*?)`", TUTORIAL.read_text()).groups()
     write_examples(TUTORIAL, tmp_path)
     job = tmp_path / "calls.py"
     job.write_text(job.read_text().replace(right, wrong))
@@ -59,9 +59,26 @@ def test_the_tutorial_takes_under_forty_lines_of_code():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path
+    """As GitHub shows the pages. `make lint` checks the links of the site."""
+    for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
         assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_path_that_the_architecture_names_exists():
+    page = (ROOT / "docs/internals/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w./]*|\w+\.(?:py|pyx|js))`", page)
+    assert len(paths) > 30
+    assert [path for path in paths if not (ROOT / "streamagg" / path).exists()] == []
+
+
+def test_the_comparisons_figures_are_those_of_the_benchmarks():
+    measured = (ROOT / "docs/internals/benchmarks.md").read_text()
+    compared = (ROOT / "docs/start/comparison.md").read_text()
+    rows = re.findall(r"(?m)^\| ([\w ]+) \| ([\d,]+) \| ([\d,]+ MB) \|$", compared)
+    assert len(rows) == 4
+    for engine, rate, memory in rows:
+        assert re.search(rf"(?m)^\| {engine} \| {rate} .*\| {memory} \|", measured), engine

@@ -145,7 +145,7 @@ def test_a_mistake_says_what_to_do(text, message):
 
 def test_the_manual_lists_every_function_as_the_table_has_it():
     rows = (f"| `{each.signature}` | {each.gives} |\n" for each in FUNCTIONS.values())
-    assert "".join(rows) in (ROOT / "docs/expressions.md").read_text()
+    assert "".join(rows) in (ROOT / "docs/reference/expressions.md").read_text()
 
 
 def test_released_expressions_keep_their_fingerprints():

@@ -11,7 +11,7 @@ import pytest
 from harness import Process
 from manual import ROOT, blocks, write_examples
 
-PAGE = ROOT / "docs/faust.md"
+PAGE = ROOT / "docs/guides/faust.md"
 
 
 @pytest.fixture

@@ -216,7 +216,7 @@ def test_a_key_is_on_disk_only_locked_and_only_for_a_moment(read, tmp_path, monk
 
 
 def test_the_manuals_examples_are_accepted(read):
-    examples = blocks(ROOT / "docs/security.md", "properties")
+    examples = blocks(ROOT / "docs/operating/security.md", "properties")
     found = [read(text).security for text in examples]
     assert [each.protocol for each in found] == ["SASL_SSL"] * 2 + ["SSL"] + ["SASL_SSL"] * 3
     assert [each.login.mechanism for each in found[3:]] == ["OAUTHBEARER"] * 3

@@ -19,7 +19,7 @@ from streamagg.kafka.client.connection import FAILURES, Connection
 from streamagg.kafka.client.requests import MetadataRequest
 from streamagg.kafka.security.security import Security
 
-PAGE = ROOT / "docs/embedding.md"
+PAGE = ROOT / "docs/guides/embedding.md"
 SALES = [{"user": f"u{n % 40}", "amount": n} for n in range(200)]
 TOTALS = sum((Counter({sale["user"]: sale["amount"]}) for sale in SALES), Counter())
 

@@ -14,9 +14,9 @@ from manual import PAGES, ROOT, Terminal, blocks, is_live, sessions
 from registry import StandIn, record
 
 README = ROOT / "README.md"
-WITH_OWN_TESTS = {"alerts.md", "debezium.md", "exporting.md", "faust.md", "spark.md", "tutorial.md"}
-WITH_OWN_TESTS |= {"embedding.md", "resharding.md"}
-NOT_RUN = {"benchmarks.md", "kubernetes.md"}
+WITH_OWN_TESTS = {"alerts.md", "batch.md", "exporting.md", "faust.md", "tutorial.md", "upserts.md"}
+WITH_OWN_TESTS |= {"embedding.md", "deploying.md"}  # whose `kubectl` is not run
+NOT_RUN = {"benchmarks.md"}
 WITH_SESSIONS = [page for page in PAGES if any(map(is_live, sessions(page)))]
 WITH_SCRIPTS = [
     page
@@ -117,6 +117,8 @@ def test_the_commands_and_programs_run(page, reader, kafka, topic):
         if page != README:
             kafka.create(topic, 8)
             kafka.send(topic, [as_avro(ORDER) if page.name == "formats.md" else ORDER])
+        if page.name == "http.md":
+            kafka.send(topic, [ORDER | {"amount": "n/a"}])
         if "streamagg worker" not in "".join(blocks(page, "sh")):
             reader.start_worker("--job", f"{topic}.py").table("spend")
         registry.credentials = "KEY:SECRET"
@@ -124,4 +126,6 @@ def test_the_commands_and_programs_run(page, reader, kafka, topic):
     signs = {"monitoring.md": "streamagg_lag", "security.md": "{'count()': 1}"}
     assert signs.get(page.name, "42") in printed.replace(topic, "")
     for shown in blocks(page, "json"):
-        assert json.loads(printed).keys() == json.loads(shown).keys()
+        answer, end = json.JSONDecoder().raw_decode(printed)
+        assert answer.keys() == json.loads(shown).keys()
+        printed = printed[end:].lstrip()

@@ -13,7 +13,7 @@ import pytest
 from harness import Process, eventually
 from manual import ROOT, blocks
 
-PAGE = ROOT / "docs/exporting.md"
+PAGE = ROOT / "docs/guides/exporting.md"
 (RECIPE,), (CREATE,) = blocks(PAGE, "py"), blocks(PAGE, "sql")
 WORKER, MIRROR = map(shlex.split, blocks(PAGE, "sh"))
 ODD_USERS = [None, "", "null", 1, "1", "o'brien", '"); --', "100%s", "a\\b\n", "{é}"]

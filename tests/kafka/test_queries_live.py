@@ -11,7 +11,7 @@ import pyarrow as pa
 from harness import Process, eventually
 from manual import ROOT, blocks
 
-ALERTS = ROOT / "docs/alerts.md"
+ALERTS = ROOT / "docs/guides/alerts.md"
 
 
 def test_the_manuals_alert_fires_and_clears_when_traffic_stops(kafka, topic, tmp_path):

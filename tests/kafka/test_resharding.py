@@ -128,7 +128,8 @@ def load(kafka, topic, tmp_path):
 
 
 def test_one_shard_becomes_four_under_load_and_a_stalled_worker_changes_nothing(kafka, load):
-    page = blocks(ROOT / "docs/resharding.md", "sh")[0].replace("orders.py", str(load.file))
+    page = blocks(ROOT / "docs/operating/deploying.md", "sh")[0]
+    page = page.replace("orders.py", str(load.file))
     reshard, restart = (shlex.split(line)[1:] for line in page.splitlines())
     load.feed(2000)
     with load.running():

@@ -330,7 +330,8 @@ def permissions(topic):
         "topics with the prefix `APP.TOPIC.`": (kinds.TOPIC, f"app.{topic}.", patterns.PREFIXED),
         "group `APP.TOPIC`": (kinds.GROUP, f"app.{topic}", patterns.LITERAL),
     }
-    table = (ROOT / "docs/guarantee.md").read_text().partition("## Broker permissions")[2]
+    table = (ROOT / "docs/operating/brokers.md").read_text().partition("## Permissions")[2]
+    table = table.partition("\n## ")[0]
     for who, resource, operations in re.findall(r"(?m)^\| (`.*) \| (.*) \| (.*) \|$", table):
         for role in re.findall(r"\w+", who):
             for name in re.findall(r"[A-Z]\w+", operations):

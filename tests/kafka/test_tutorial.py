@@ -7,7 +7,7 @@ from pathlib import Path
 
 from manual import ROOT, blocks, write_examples
 
-PAGE = ROOT / "docs/tutorial.md"
+PAGE = ROOT / "docs/start/tutorial.md"
 
 
 def test_the_tutorials_aggregator_runs_on_kafka(kafka, tmp_path):

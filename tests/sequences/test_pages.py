@@ -6,18 +6,24 @@ from pathlib import Path
 import local_spark
 import pytest
 
-DOCS = Path(__file__).parents[2] / "docs"
-EXAMPLE = re.compile(r"(?s)```py(?:thon)?\n(.*?)```\n(?:\n```text\n(.*?)```)?")
+DOCS = Path(__file__).parents[2] / "docs/reference"
+EXAMPLE = re.compile(r"(?s)```(py|python)\n(.*?)```\n(?:\n```text\n(.*?)```)?")
 
 
 @pytest.mark.parametrize(
-    "page", ["aggregators.md", "sequences.md", pytest.param("spark.md", marks=pytest.mark.slow)]
+    ("page", "language"),
+    [
+        ("custom-aggregators.md", "python"),
+        ("batch.md", "python"),
+        pytest.param("batch.md", "py", marks=pytest.mark.slow),  # those on Spark
+    ],
 )
-def test_the_examples_print_what_is_shown(page, capsys):
+def test_the_examples_print_what_is_shown(page, language, capsys):
     names = {"__name__": "__main__"}
-    if page == "spark.md":
+    if language == "py":
         local_spark.session()  # for the page's `getOrCreate` to find
-    examples = EXAMPLE.findall((DOCS / page).read_text())
+    found = EXAMPLE.findall((DOCS / page).read_text())
+    examples = [(code, shown) for kind, code, shown in found if kind == language]
     assert any(shown for _, shown in examples)
     for code, shown in examples:
         exec(code, names)

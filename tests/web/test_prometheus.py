@@ -17,7 +17,7 @@ from streamagg.web.access import Access
 from streamagg.web.server.app import serving
 from streamagg.web.server.source import LocalSource
 
-PAGE = ROOT / "docs/exporting.md"
+PAGE = ROOT / "docs/guides/exporting.md"
 TEXTS = ["", "ann", 'a"b', "a\\nb", "a\nb", "a\\", "\r\t", "a\0b", "é😀", '"} 1\nup{a="']
 KEYS = [(text, {"geo_city": text} if text else {}) for text in TEXTS]
 for key, text in (None, "null"), (True, "true"), (1, "1"), (2.5, "2.5"), (2**70, str(2**70)):
