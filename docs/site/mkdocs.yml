@@ -3,7 +3,8 @@ site_name: streamagg
 site_description: Live, exact tables from Kafka topics
 docs_dir: ..
 site_dir: ../../build/site
-exclude_docs: /site/
+exclude_docs: /site/mkdocs.yml
+extra_css: [site/style.css]
 
 theme:
   name: material
