@@ -51,7 +51,8 @@ class _Sketches(States):
 
     def _sketched(self, groups: Ints) -> tuple[Ints, Ints]:
         """The indexes in `groups` of those that have a sketch, and its row."""
-        indexes = np.flatnonzero(homes := self._homes[groups])
+        homes = self._homes[groups]
+        indexes = np.flatnonzero(homes)
         return indexes, homes[indexes] - 1
 
     def _merge_sketches(self, groups: Ints, sketches: Bytes, rows: Ints) -> None:
@@ -80,10 +81,8 @@ class _Sketches(States):
 
     def load(self, stored: Any, size: int) -> None:
         sizes, hashes, indexes, sketches = checked.parts(stored, 4)
-        hashes, indexes = (
-            expect(hashes, np.int64, None),
-            checked.integers(indexes, None, 0, size - 1),
-        )
+        hashes = expect(hashes, np.int64, None)
+        indexes = checked.integers(indexes, None, 0, size - 1)
         sizes = checked.sizes(sizes, size, len(hashes))
         sketches = expect(sketches, np.uint8, len(indexes), REGISTERS)
         if sketches.max(initial=0) > HIGHEST_RANK or sizes[indexes].any() or (sizes > _FEW).any():

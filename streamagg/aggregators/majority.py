@@ -16,7 +16,7 @@ from streamagg.algebra.states import States
 from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression
-from streamagg.columns.column import FALSE, Column
+from streamagg.columns.column import Column
 from streamagg.columns.growing import GrowingColumn
 from streamagg.columns.keys import _keys
 from streamagg.columns.needs import Need
@@ -47,14 +47,12 @@ class _Votes(States):
         lead, seen, total, _ = self._tallies[groups].T
         voted = np.flatnonzero(total)
         (candidates,) = _keys.decode(self._candidates.column.take(groups[voted]), 1)
-        certain = Column.blank(len(groups))
-        certain.kinds[:] = FALSE + (2 * seen > total)
         parts = {
             "candidate": Column.blank(len(groups)).replace(voted, candidates),
             "at_least": Column.of_numbers(seen),
             "at_most": Column.of_numbers((total + lead) // 2),
             "total": Column.of_numbers(total),
-            "certain": certain,
+            "certain": Column.of_truths(2 * seen > total),
         }
         return json_objects(parts, len(groups))
 

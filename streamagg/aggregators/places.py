@@ -41,7 +41,8 @@ class Places:
         return self._renumbered(theirs, other.topics)
 
     def _admit(self, topics: Sequence[str], held: Sequence[Ints]) -> None:
-        if set(topics).issubset(before := self.topics):
+        before = self.topics
+        if set(topics).issubset(before):
             return
         self.topics = tuple(sorted({*before, *topics}))
         if before != self.topics[: len(before)]:

@@ -90,11 +90,8 @@ class Scaled(States, Generic[_Inner]):
 
     def dump(self, groups: Ints) -> Any:
         scales = [[scale, states.dump(groups)] for scale, states in sorted(self.by_scale.items())]
-        return (
-            {"plain": self.plain.dump(groups), "scales": scales}
-            if scales
-            else self.plain.dump(groups)
-        )
+        plain = self.plain.dump(groups)
+        return {"plain": plain, "scales": scales} if scales else plain
 
     def load(self, stored: Any, size: int) -> None:
         self._size = size

@@ -84,7 +84,8 @@ class ElementwiseStates(States):
         state, miscast = states._lift(batch)
         states.parts, nans = states.layout.lifted(state, len(batch))
         if nans is not None:
-            states._lift(doubtful := batch.take(nans))  # to learn which fields it reads
+            doubtful = batch.take(nans)
+            states._lift(doubtful)  # to learn which fields it reads
             if not doubtful.has_nulls().all():
                 raise states.layout.rejection("NaN, though it read no null")
             if miscast:  # which does no harm in a record that is left out

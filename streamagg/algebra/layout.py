@@ -145,7 +145,7 @@ class Layout:
             return part
         if (unfit := (np.abs(part) >= _SURELY_WHOLE) | (np.rint(part) != part)).any():
             value = float(part[unfit][0])
-            doubt = ", which as a float may have been rounded," * value.is_integer()
+            doubt = ", which as a float may have been rounded," if value.is_integer() else ""
             raise self.rejection(self._drift(index, f"{value}{doubt}", "f"))
         return part.astype(np.int64)
 

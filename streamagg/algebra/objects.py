@@ -89,8 +89,9 @@ class ObjectStates(States, Generic[State]):
 
     def _states(self, groups: Ints) -> list[State]:
         self.merge_queued()
+        groups = np.ascontiguousarray(groups)
         with self._blaming_comb():
-            self._stacks.settle(groups := np.ascontiguousarray(groups), self._comb)
+            self._stacks.settle(groups, self._comb)
         with blaming(self._aggregator, "zero"):
             return self._stacks.states(groups, self._aggregator.zero)
 

@@ -72,10 +72,10 @@ def calculate(operation: Callable[[Any, Any], Any], a: Column, b: Column) -> Col
 
 def _floor_divide(a: Decimal, b: Decimal) -> int:
     quotient, remainder = divmod(a, b)
-    return int(quotient) - (remainder * b < 0)
+    return int(quotient) - 1 if remainder * b < 0 else int(quotient)
 
 
-# Decimal's own round towards zero.
+# Decimal's own operators round towards zero, and those of Python's other numbers round down.
 _FLOORED: dict[Any, Callable[[Decimal, Decimal], Any]] = {
     operator.floordiv: _floor_divide,
     operator.mod: lambda a, b: a - b * _floor_divide(a, b),

@@ -15,10 +15,13 @@ from streamagg.columns.needs import Need
 
 def grouped(groups: Ints, batch: Batch) -> tuple[Ints, Iterator[Batch]]:
     """The distinct groups, and the rows of each, in their first order."""
-    if not len(groups) or groups.min() == groups.max():
-        return groups[:1], iter([batch][: len(groups)])
+    if not len(groups):
+        return groups, iter([])
+    if groups.min() == groups.max():
+        return groups[:1], iter([batch])
     order = np.argsort(groups.astype(np.min_scalar_type(groups.max())), kind="stable")
-    starts = np.flatnonzero(np.diff(in_order := groups.take(order), prepend=-1))
+    in_order = groups.take(order)
+    starts = np.flatnonzero(np.diff(in_order, prepend=-1))
     bounds = [*starts.tolist(), len(groups)]
     return in_order.take(starts), map(_Group, repeat(_Sorted(batch, order)), bounds, bounds[1:])
 

@@ -178,7 +178,7 @@ def plan_of(schema: Any) -> tuple[Ints, bytes]:
 
 
 def _kind_of(schema: Any) -> tuple[Kind, int]:
-    """And its decimal places."""
+    """Also gives its decimal places."""
     if _respeller(schema) is None:
         return Kind.PLAIN, 0
     if _logical(schema) is None:
@@ -192,6 +192,6 @@ def _kind_of(schema: Any) -> tuple[Kind, int]:
     if schema["name"] == VARIABLE_DECIMAL:
         return Kind.VARIABLE_DECIMAL, 0
     scale = str(schema["parameters"]["scale"])
-    return (
-        (Kind.FIXED_DECIMAL, int(scale)) if scale.isdecimal() and len(scale) < 3 else (Kind.RARE, 0)
-    )
+    if scale.isdecimal() and len(scale) < 3:
+        return Kind.FIXED_DECIMAL, int(scale)
+    return Kind.RARE, 0

@@ -35,7 +35,8 @@ class Decoded(NamedTuple):
     unread: list[tuple[int, str]]  # the offset and the cause of each unreadable one
     deletes: Ints = _NO_OFFSETS  # the offsets of those that delete their key's row
     truncates: Ints = _NO_OFFSETS  # and of those that delete every row
-    identities: Column | None = None  # of all, if they were read in another format than the job's
+    # A replay fills this in, since only the format that read a file can tell its keys apart.
+    identities: Column | None = None
 
     @property
     def causes(self) -> dict[int, str]:

@@ -35,7 +35,9 @@ class Json(Format):
 
     def diagnose(self, fault: int, value: bytes) -> str:
         cause = self.explain(fault)
-        for what, matches in () if code_of(cause) else _BATCHES.items():
+        if code_of(cause):
+            return cause
+        for what, matches in _BATCHES.items():
             if matches(value):
                 return f"{cause}; to read {what}, give --format json-batch"
         return cause

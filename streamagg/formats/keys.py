@@ -106,7 +106,8 @@ class BinaryKeys(KeyFormat):
             rows = (keys.kinds >= BIG) & (keys.lengths < 1 << (LENGTH_BITS - 1))
             column.kinds[rows], column.cells[rows] = TEXT, 2 * keys.cells[rows]
             return Column(column.kinds, column.cells, heap)
-        rows = keys.lengths == (width := _WIDTHS[self.name])
+        width = _WIDTHS[self.name]
+        rows = keys.lengths == width
         numbers = keys.take(rows).compact().heap.view(f">i{width}")
         column.kinds[rows], column.cells[rows] = INT, numbers
         return column
@@ -114,7 +115,7 @@ class BinaryKeys(KeyFormat):
     def explain(self, key: bytes, path: Path) -> str:
         if path:
             return f"a key has no fields under --key-format {self.name}; read it whole, as _key"
-        size = f"{len(key):,} byte{'s' * (len(key) != 1)}"
+        size = "1 byte" if len(key) == 1 else f"{len(key):,} bytes"
         cause = f"the key is {_shown(key)}, of {size}, which does not fit --key-format {self.name}"
         likely = None if _is_text(key) else _likely_format(key)
         return f"{cause}; try --key-format {likely}" if likely else cause

@@ -61,7 +61,8 @@ class Misreadings:
         if not wanted or not len(records := self._sample(records)):
             return []
         warnings = [self._probes.pop(probe) for probe in self._found(format, records)]
-        warnings += self._never_equal(format, records) if typed else ()
+        if typed:
+            warnings += self._never_equal(format, records)
         self._text_keys &= format.key_format.name == "text"
         if self._text_keys and (warning := _binary_keys(records)):
             self._text_keys = False
@@ -86,7 +87,8 @@ class Misreadings:
         self._unsampled += len(records)
         if not early and self._unsampled < _BETWEEN_SAMPLES:
             return records.take(slice(0))
-        step, self._unsampled = _ONE_IN if len(records) > 10 * _ONE_IN else 1, 0
+        self._unsampled = 0
+        step = _ONE_IN if len(records) > 10 * _ONE_IN else 1
         return records.take(np.r_[:early, early : len(records) : step])
 
     def _found(self, format: Format, records: Records) -> list[Field]:
@@ -139,8 +141,9 @@ def _paths(fields: Sequence[Field]) -> Iterator[tuple[Field, str]]:
                 else:
                     path.append(step)
             if names := [step for step in path if step not in field.path]:
+                probe = Field(tuple(path))
                 yield (
-                    probe := Field(tuple(path)),
+                    probe,
                     f"{field} is read as a path, but some records have a field named "
                     f"{names[0]!r}; to read that one, write {_written(probe)}",
                 )

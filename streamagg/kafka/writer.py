@@ -80,13 +80,12 @@ class TopicWriter:
         async with self._turns[partition]:
             # After a failure the sequence is in doubt, so the stream is kept only on success.
             stream = self._streams.pop(partition, _Stream())
-            producer = stream.producer = stream.producer or await retry_for(
-                _RETRY_SECONDS, self._new_id
-            )
+            if stream.producer is None:
+                stream.producer = await retry_for(_RETRY_SECONDS, self._new_id)
+            producer = stream.producer
             for batch in messages.batches(self.limit):
-                end = await self._append(
-                    partition, encode(batch, (*producer, stream.sequence))
-                ) + len(batch)
+                first = await self._append(partition, encode(batch, (*producer, stream.sequence)))
+                end = first + len(batch)
                 stream.sequence = (stream.sequence + len(batch)) % 2**31
             self._streams[partition] = stream
             return end

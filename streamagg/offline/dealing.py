@@ -22,7 +22,7 @@ class Dealer:
         if not 1 <= partitions <= MOST_PARTITIONS:
             raise UsageError(f"partitions must be from 1 to {MOST_PARTITIONS:,}, not {partitions}")
         self._subscription, self._partitions = topic.subscription, partitions
-        self._hands = 1 if topic.upsert else partitions  # only one partition keeps upserts in order
+        self._dealt_to = 1 if topic.upsert else partitions  # upserts stay in order only in one
         self._ends: Counter[int] = Counter()
         self._dealt: Counter[str] = Counter()
         self._numbers: dict[tuple[str, int], int] = {}
@@ -64,10 +64,10 @@ class Dealer:
             records = replace(block.records, origin=Origin(topic, block.partition, several))
             yield number, block._replace(records=records)
             return
-        for first in range(min(self._hands, len(block.records))):
-            origin = Origin(topic, (self._dealt[topic] + first) % self._hands, several)
+        for first in range(min(self._dealt_to, len(block.records))):
+            origin = Origin(topic, (self._dealt[topic] + first) % self._dealt_to, several)
             number = self._number(topic, origin.partition)
-            part, start = block.take(slice(first, None, self._hands)), self._ends[number]
+            part, start = block.take(slice(first, None, self._dealt_to)), self._ends[number]
             self._ends[number] += len(part.records)
             offsets = np.arange(start, self._ends[number])
             yield (

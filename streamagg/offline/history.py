@@ -87,9 +87,8 @@ class History:
         return {state.table.name: Answer.of_pages(self._pages(state)) for state in self._states}
 
     def _pages(self, state: TableState) -> Iterator[Answer]:
-        merged = shard_table(
-            state, dict.fromkeys(self._position, 0), emitting=True
-        )  # drops nothing
+        # A table that is emitting drops no window until it is asked for its changes.
+        merged = shard_table(state, dict.fromkeys(self._position, 0), emitting=True)
         merged.frontiers = {partition: Frontier(at) for partition, at in self._position.items()}
         merged.set_roster(Roster(labels=self._labels or None))
         return pages(state.table, lambda wanted: {0: finish(partial(merged.reading, wanted))})

@@ -97,8 +97,8 @@ class LocalEngine:
             for send in self._processor.flush():
                 combiner = self.combiners[send.shard]
                 for chunk in chunks.split([send.payload], self.job.id, bytes(16)):
-                    for problem in combiner.receive(combiner.consumed, chunk):
-                        raise StreamaggError(problem)
+                    if problems := combiner.receive(combiner.consumed, chunk):
+                        raise StreamaggError(problems[0])
                 for name in combiner.positions():
                     if (merged := combiner.merged(name)).stopped and not merged.table.upsert:
                         raise StreamaggError(merged.stopped)

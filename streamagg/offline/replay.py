@@ -164,7 +164,9 @@ class Replay:
             if field != column and self.engine.job.topic.format != "csv":
                 yield f"{field!r} was taken for column {column!r}; on a topic, names must be exact"
         empty = [partition for partition, end in self.engine.end.items() if not end]
-        for table in tables if empty and self.engine.records else ():
+        if not (empty and self.engine.records):
+            return
+        for table in tables:
             if (each := table.windowing) and each.grace is not None and each.idle is None:
                 yield (
                     f"partition {empty[0]} has no records, and so holds every window of "

@@ -9,5 +9,6 @@ import msgspec
 
 
 def encoded(encoder: msgspec.msgpack.Encoder | msgspec.json.Encoder, value: Any) -> bytearray:
-    encoder.encode_into(value, data := bytearray())
+    data = bytearray()
+    encoder.encode_into(value, data)
     return data

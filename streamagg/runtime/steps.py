@@ -5,7 +5,6 @@ drop it.
 """
 
 import contextlib
-import itertools
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
@@ -59,8 +58,11 @@ class Work:
 
 def finish(start: Callable[[Work], Steps[_Result]]) -> _Result:
     """Take all the steps at once."""
-    steps = start(work := Work())
-    return next(filter(None, map(work.advance, itertools.repeat(steps)))).result
+    work = Work()
+    steps = start(work)
+    while True:
+        if done := work.advance(steps):
+            return done.result
 
 
 class Stride:

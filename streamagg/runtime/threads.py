@@ -71,7 +71,8 @@ def settle(future: Future[_Result], call: Callable[[], _Result]) -> None:
 
 
 def _serve(calls: _Calls, watchdogs: list[Watchdog]) -> None:
-    watchdogs.append(watchdog := Watchdog(threading.get_ident()))
+    watchdog = Watchdog(threading.get_ident())
+    watchdogs.append(watchdog)
     while taken := calls.get():
         _busy.add(watchdog)
         settle(taken[1], taken[0])

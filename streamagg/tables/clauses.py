@@ -145,8 +145,8 @@ def aggregator_of(builder: Builder, call: ast.expr) -> Aggregator[Any]:
     read = builder.argument if builtin.quotes_name_fields else partial(_varying, builder)
     values: list[Any] = [*map(read, arguments[:columns])]
     aggregator = builtin(*values, *map(builder.number, arguments[columns:]))
-    for other in named.keys() - {"where"}:
-        raise UsageError(f"the only named argument of an aggregate is where=, not {other}=")
+    if others := [each for each in named if each != "where"]:
+        raise UsageError(f"the only named argument of an aggregate is where=, not {others[0]}=")
     return Filtered(aggregator, builder.condition(named["where"])) if named else aggregator
 
 

@@ -71,7 +71,8 @@ def _prepare_all(state: TableState, batch: Batch) -> tuple[list[_Ready], list[Re
     for states in state.states.values():
         if isinstance(states, ObjectStates):
             states.merge_queued()  # what the last batch left
-    rejects = rejects_of(batch, faults := {} if table.map else faults_of(table, batch))
+    faults = {} if table.map else faults_of(table, batch)
+    rejects = rejects_of(batch, faults)
     if faults:
         batch = batch.take(np.delete(np.arange(len(batch)), list(faults)))
     prepare = partial(_prepare, table, dict(state.greatest))
@@ -86,7 +87,8 @@ def _prepare(table: Table, greatest: dict[int, int], batch: Batch) -> _Ready:
     except CodeError as error:  # the batch is halved, so the last such error is of one record
         error.key = "" if keys is None else key_named(table, keys)
         raise
-    greatest.update(timing.greatest if timing else {})
+    if timing:
+        greatest.update(timing.greatest)
     return _Ready(rows, keys, tried, timing)
 
 
@@ -104,7 +106,8 @@ def _try(table: Table, rows: Batch, keys: Column | None) -> Iterator[tuple[str, 
             groups = np.zeros(len(rows), np.int64) if keys is None else KeyIndex().add(keys)
             samples = np.zeros(groups.max(initial=-1) + 1, np.int64)
             samples[groups] = np.arange(len(groups))
-        (states := ObjectStates(aggregator)).grow(len(samples))
+        states = ObjectStates(aggregator)
+        states.grow(len(samples))
         seq_passing(states, test, groups, rows)
         yield column, _Tried(states, samples)
 

@@ -37,9 +37,11 @@ class Keeping:
         theirs: list[Operand] = []
         for each in select.values():
             if isinstance(each, Builtin):
-                self._counted |= {(field, None) for field in each.fields[len(each.operands) :]}
-                wanted += [*each.operands, *((f, None) for f in each.fields[len(each.operands) :])]
-                wanted += _ORDER if each.orders_rows else []
+                counted = [(field, None) for field in each.fields[len(each.operands) :]]
+                self._counted.update(counted)
+                wanted += [*each.operands, *counted]
+                if each.orders_rows:
+                    wanted += _ORDER
             else:
                 theirs += [*_ORDER, *_asked_by(each, mapped=mapped)]
         if theirs:  # a user's code may read any field, and must then find its value
@@ -71,9 +73,11 @@ class Keeping:
             column = Column.load(each, size)
             columns[field, need] = column if need is None else meet(need, column)
         for name, each in self._select.items():
+            if not isinstance(each, Builtin):
+                continue
             test = self._tests.get(name)
             folded = True if test is None else columns[test, Need.TRUTH].kinds == TRUE
-            for operand in each.operands if isinstance(each, Builtin) else ():
+            for operand in each.operands:
                 if ((columns[operand].kinds == BAD) & folded).any():
                     raise ValueError("a stored row is damaged")
         return list(columns.values())

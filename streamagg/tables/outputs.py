@@ -134,7 +134,8 @@ class Outputs:
                 f"the table does not keep {text}; its columns are {', '.join(self.columns)}"
             )
         if column is None:
-            self._keep(column := f"({text})", aggregator, test)
+            column = f"({text})"
+            self._keep(column, aggregator, test)
         return self.reference(column)
 
     def of_field(self, named: Field, *, may_add: bool) -> Expression:

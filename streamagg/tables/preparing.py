@@ -38,8 +38,8 @@ def keyed_rows(table: Table, batch: Batch, greatest: Mapping[int, int]) -> Keyed
     timing = None
     if table.map:
         batch = Mapped(table.map, batch)
-        for fault in faults_of(table, batch).values():
-            raise BadValueError(fault)
+        if faults := faults_of(table, batch):
+            raise BadValueError(next(iter(faults.values())))
         for field in table.reads:
             batch.column(field)
     batch, records, _ = _rows(table, batch)
@@ -78,7 +78,8 @@ def faults_of(table: Table, records: Batch) -> dict[int, str]:
     passing, faults = passing_rows(table.where, batch), dict[int, str]()
     rows = _some(batch, passing)
     for test, needs in reversed(table.needs.items()):
-        tested = _some(rows, picked := passing_rows(test, rows))
+        picked = passing_rows(test, rows)
+        tested = _some(rows, picked)
         for expression, need in reversed(needs):
             faults |= _renumbered(tested.faults(expression, need), picked)
     if table.where is not None:
@@ -149,6 +150,7 @@ def _encode_keys(table: Table, batch: Batch) -> tuple[Ints | None, Column]:
     for key in by:
         if key.splitter:
             pieces[key], cut = SPLITTERS[key.splitter](rows.read(key.expression, key.need))
-            rows = batch.take(origins := cut if origins is None else origins[cut])
+            origins = cut if origins is None else origins[cut]
+            rows = batch.take(origins)
     columns = [pieces[k] if k.splitter else rows.read(k.expression, k.need) for k in by]
     return origins, _keys.encode(columns, len(rows))

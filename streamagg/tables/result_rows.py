@@ -67,7 +67,8 @@ class ResultRows:
         except CodeError as error:
             failure = error
         except TooLongError as error:
-            (failure := CodeError(error)).method = "result"
+            failure = CodeError(error)
+            failure.method = "result"
         counts = self.table.failed_results
         # Any other method may have spoilt a state, but in a table of upserts, which merges copies.
         if counts is None or not (len(self) and (failure.method == "result" or self.table.upsert)):

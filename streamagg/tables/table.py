@@ -90,7 +90,8 @@ class Table:
         self.by = {column: parse_key(key, scope) for column, key in keys}
         outputs = Outputs(scope, self.by, self.windowing is not None and self.windowing.in_key)
         named = [column for column, _ in keys + aggregates]
-        named += [START, END, FINAL] if outputs.windowed else []
+        if outputs.windowed:
+            named += [START, END, FINAL]
         if twice := [column for column in named if named.count(column) > 1]:
             raise UsageError(f"table {name!r} has two columns named {twice[0]!r}; rename one")
         for column, value in aggregates:
@@ -175,7 +176,8 @@ class Table:
         for name, lookup in (scope.lookups or {}).items():
             settings[f"lookup {name}"] = lookup.digest
         for each in *self.expressions, *self.computed.values(), self.having:
-            settings |= each.settings if isinstance(each, Computed) else {}
+            if isinstance(each, Computed):
+                settings |= each.settings
         if scope.time_format is not None and not (timed or TIME_FORMAT in settings):
             raise UsageError("a time format is for the field that holds the time, so name that too")
         if self.windowing:
@@ -235,10 +237,13 @@ class Table:
         self, into: Mapping[str, States], groups: Ints, source: Mapping[str, States], theirs: Ints
     ) -> None:
         """Merge some of the source's states into those of `groups`. The source is unchanged."""
-        for column, states in into.items() if len(groups) else ():
+        if not len(groups):
+            return
+        for column, states in into.items():
             home, located = source[column].locate(theirs)
             if not states.comb_shared(groups, home, located):
-                (copies := self.states()[column]).load(home.copy(located), len(groups))
+                copies = self.states()[column]
+                copies.load(home.copy(located), len(groups))
                 states.comb(groups, copies)
 
     def describe(self) -> dict[str, str]:

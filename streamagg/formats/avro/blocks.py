@@ -18,7 +18,8 @@ class Decoder:
     def cut(self, data: bytes, count: int) -> Column:
         """The bytes of so many values, or of those before the first that is damaged."""
         heap = np.frombuffer(data, np.uint8)
-        lengths = np.diff(ends := self._reader.cut(heap, count), prepend=0)
+        ends = self._reader.cut(heap, count)
+        lengths = np.diff(ends, prepend=0)
         kinds = np.where(lengths >> LENGTH_BITS, np.uint8(BAD), np.uint8(BYTES))
         return Column(kinds, (ends - lengths) << LENGTH_BITS | lengths, heap)
 

@@ -50,7 +50,8 @@ def compile_registered(schema: str, imports: Mapping[str, str]) -> Any:
                 compiled.file.append(file)
             else:
                 _save(folder, name, text)
-        (given := Path(temporary, "given")).write_bytes(compiled.SerializeToString())
+        given = Path(temporary, "given")
+        given.write_bytes(compiled.SerializeToString())
         files = _protoc(_ROOT, folder, [Path()], f"--descriptor_set_in={given}")
     for file in files:
         _restore_entries(file.message_type)

@@ -18,7 +18,7 @@ class Protobuf(Registered):
     name, indexed = "protobuf", True
 
     def advice(self) -> str:
-        bare = f"--proto FILE --{'key-' * self.of_keys}message NAME"
+        bare = f"--proto FILE {'--key-message' if self.of_keys else '--message'} NAME"
         return f"give --schema-registry URL or, if they have no frame, {bare}"
 
     def readers_of(self, id: Id, schema: Schema) -> Readers:

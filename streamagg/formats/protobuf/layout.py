@@ -124,7 +124,8 @@ class _Layout:
 
 def _checked_in(descriptor: _Descriptor) -> Iterator[str]:
     """A file's fields that must be UTF-8. Their own descriptors hide the feature that says so."""
-    descriptor.CopyToProto(file := descriptor_pb2.FileDescriptorProto())
+    file = descriptor_pb2.FileDescriptorProto()
+    descriptor.CopyToProto(file)
     usual, modern = file.options.features.utf8_validation, file.syntax in ("proto3", "editions")
     waiting = [(file.package, message) for message in file.message_type if modern]
     for scope, message in waiting:

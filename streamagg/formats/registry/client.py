@@ -62,7 +62,9 @@ class Registry:
 
     def schema(self, id: int | UUID) -> Schema | None:
         path = f"schemas/{'ids' if isinstance(id, int) else 'guids'}/{id}"
-        return self._get(path + "?format=serialized" * self._compiled, _NO_SCHEMA)
+        if self._compiled:
+            path += "?format=serialized"
+        return self._get(path, _NO_SCHEMA)
 
     def greatest_id(self, known_id: int) -> int | None:
         """None if this kind of registry does not tell."""
@@ -98,7 +100,8 @@ class Registry:
     def _version(self, reference: _Reference) -> Schema:
         subject, version = reference.subject, reference.version
         path = f"subjects/{quote(subject, safe='')}/versions/{version}?deleted=true"
-        path += "&format=serialized" * self._compiled
+        if self._compiled:
+            path += "&format=serialized"
         if schema := self._get(path, _NO_SUBJECT, _NO_VERSION):
             return schema
         raise UnavailableError(f"{self} lacks version {version} of {subject!r}, which is in use")

@@ -181,11 +181,10 @@ class Registered(BinaryFormat):
         elif kind == "json" and not self.indexed:
             reader = JsonReader(id, records=not self.of_keys)
         else:
-            advice = f"; give --{'key-' * self.of_keys}format {kind}"
-            reader = Refusal(
-                f"schema {id} is {kind.title()}, which is not supported as {self.name.title()}"
-                + advice * (kind in ("avro", "json", "protobuf"))
-            )
+            cause = f"schema {id} is {kind.title()}, which is not supported as {self.name.title()}"
+            if kind in ("avro", "json", "protobuf"):
+                cause += f"; give {'--key-format' if self.of_keys else '--format'} {kind}"
+            reader = Refusal(cause)
         return lambda _: reader
 
 

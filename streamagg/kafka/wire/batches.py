@@ -72,7 +72,6 @@ class Fetched(NamedTuple):
         ]
 
     def first_batch_end(self) -> Frontier | None:
-        """The end of the first batch."""
         headers = _decode.headers(self.data)
         return _frontier(headers[0]) if len(headers) else None
 
@@ -90,7 +89,8 @@ class Fetched(NamedTuple):
             keys, values, times, offsets, blocks = _decode.records(data, wanted)
             carried = blocks if blocks.kinds.any() else None
             records = Records(keys, values, times, offsets, headers=carried)
-            yield Slice(start, end := _frontier(headers[taken - 1]), records.since(start))
+            end = _frontier(headers[taken - 1])
+            yield Slice(start, end, records.since(start))
             headers, committed, start = headers[taken:], committed[taken:], end.offset
 
     def _committed(self, headers: NDArray[np.void]) -> NDArray[np.bool_]:
@@ -114,7 +114,8 @@ class Fetched(NamedTuple):
         """The data of the first so many batches, whose headers are changed to point into it."""
         if not (headers["attributes"] & _CODEC).any():
             return self.data, len(headers)
-        room = Room(min(_USUAL_RATIO * len(self.data), shared := _SLICE_BYTES * 3 // 2), shared)
+        shared = _SLICE_BYTES * 3 // 2
+        room = Room(min(_USUAL_RATIO * len(self.data), shared), shared)
         data, ends = memoryview(self.data), [0]
         places = headers[["body", "end", "attributes"]].tolist()
         try:

@@ -110,7 +110,8 @@ class Assembly:
         changes = self._changes(everything=everything, final_only=final_only)
         if self.table.having is None and not self.table.upsert:
             return changes
-        self._having = Having() if everything else self._having  # a sweep follows, for the rest
+        if everything:  # a sweep follows, which deletes the other rows
+            self._having = Having()
         return self._having.filter(changes)
 
     def _changes(self, *, everything: bool, final_only: bool) -> Iterator[Emission]:
@@ -118,7 +119,9 @@ class Assembly:
         groups = self._take_changed(everything=everything)
         for start in range(0, len(groups), ROWS_AT_ONCE):
             some = groups[start : start + ROWS_AT_ONCE]
-            if len(some := some if everything else some[self.stamps.unsent[some]]):
+            if not everything:
+                some = some[self.stamps.unsent[some]]
+            if len(some):
                 self.stamps.unsent[some] = False
                 yield Emission(self.result_rows(some))
 

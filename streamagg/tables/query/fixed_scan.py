@@ -56,7 +56,8 @@ class FixedScan(Scan):
         windowing, windows, after = self._windowing, self._windows(plan), self._cursor(plan)
         start, stop, stride = windows.start, windows.stop, Stride(work)
         if after:
-            start = max(start, after[0] + bool(plan.ranking and not plan.per))
+            is_done = plan.ranking and not plan.per  # a page has all of a window's top rows
+            start = max(start, after[0] + 1 if is_done else after[0])
         rows = self._between(windowing.first_pane(start), windowing.end_pane(stop - 1), keys)
         if self._window_news:
             rows = self._window_news.needs(rows)
@@ -80,7 +81,8 @@ class FixedScan(Scan):
         cost = size + min(size * min(self._windowing.overlap, count), key_count * count)
         rows, lots = run.rows, np.zeros(size, np.uint16)
         if cost > stride.rows:
-            order = np.argsort(lots := rows.keys.astype(np.uint16), kind="stable")
+            lots = rows.keys.astype(np.uint16)
+            order = np.argsort(lots, kind="stable")
             rows, lots = rows.take(order), lots[order]
             yield None
         done = 0

@@ -126,4 +126,5 @@ class Panes:
             nodes = np.concatenate([first[left], end[right] - 1])
             yield nodes, rows.take(np.concatenate([left, right]))
             first, end = (first + 1) >> 1, end >> 1
-            rows, first, end = rows.take(more := first < end), first[more], end[more]
+            more = first < end
+            rows, first, end = rows.take(more), first[more], end[more]

@@ -52,7 +52,8 @@ class Picker:
             rows = rows.take(passing)
         before = self._size
         self._add(rows, removed=piece.removed)
-        self._out_of_turn += self._size - before if piece.removed else 0
+        if piece.removed:
+            self._out_of_turn += self._size - before
         if plan.ranking and 2 * len(self._parts[0]) <= self._size <= 4 * MOST_ROWS:
             self._pick_again()
         if piece.in_order:
@@ -72,7 +73,8 @@ class Picker:
         shown = {name: columns.get(name, Column.blank(len(rows))) for name in table.columns}
         if removed:
             shown[_REMOVED] = Column.of_truths(np.ones(len(rows), bool))
-        self._parts.append(part := ResultSet(shown | marks.take(chosen).columns).compact())
+        part = ResultSet(shown | marks.take(chosen).columns).compact()
+        self._parts.append(part)
         self._size, self.nbytes = self._size + len(part), self.nbytes + part.nbytes
 
     def _marks(self, rows: ResultRows) -> ResultSet:
@@ -100,8 +102,8 @@ class Picker:
 
     def _pick_again(self) -> None:
         if len(self._parts) > 1:
-            self._parts = [best := _picked(self._plan, ResultSet.joined(self._parts)).compact()]
-            self._size, self.nbytes = len(best), best.nbytes
+            best = _picked(self._plan, ResultSet.joined(self._parts)).compact()
+            self._parts, self._size, self.nbytes = [best], len(best), best.nbytes
 
     def _taken(self) -> int:
         """At least so much of a page's room."""
@@ -144,11 +146,8 @@ def _picked(plan: Plan, found: ResultSet) -> ResultSet:
 
 def page(plan: Plan, picks: list[ResultSet]) -> tuple[ResultSet, list[Row], str | None]:
     """Of all the shards' picks: the rows, the keys of removed rows, and the next page's cursor."""
-    table, found, after = (
-        plan.table,
-        _picked(plan, ResultSet.joined(picks or [ResultSet({})])),
-        None,
-    )
+    table, after = plan.table, None
+    found = _picked(plan, ResultSet.joined(picks or [ResultSet({})]))
     size = len(found) if plan.ranking else plan.room
     if plan.has_sections and len(found):
         size = int(np.count_nonzero(ranks_of(found[_SECTION]) < plan.room))

@@ -77,8 +77,9 @@ class Query(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag=T
 
     @classmethod
     def of(cls, key: Iterable[Any], picks: Mapping[str, Any]) -> Self:
-        for name in picks.keys() - Picks.__annotations__.keys():
-            raise UsageError(unknown("option", name, Picks.__annotations__))
+        for name in picks:
+            if name not in Picks.__annotations__:
+                raise UsageError(unknown("option", name, Picks.__annotations__))
         try:
             return msgspec.convert({"key": typed(key), **as_given(picks)}, cls, strict=False)
         except msgspec.ValidationError as error:

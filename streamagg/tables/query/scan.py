@@ -54,12 +54,8 @@ class Scan:
             some = order[span]
             some = some[some < self.key_count]
             some = some if wanted is None else some[wanted[some]]
-            yield Piece(
-                ResultRows(
-                    plan.table, self.keys.index.keys.take(some).compact(), self._states, some
-                ),
-                True,
-            )
+            encoded = self.keys.index.keys.take(some).compact()
+            yield Piece(ResultRows(plan.table, encoded, self._states, some), in_order=True)
 
     def stored(self, plan: Plan, keys: Ints | None, work: Work) -> Pieces:
         """In any order, rows that have each record once, for a roll-up to merge."""

@@ -33,7 +33,8 @@ class StartOrder:
 
 
 def _by_start(state: SessionState, groups: Ints) -> tuple[Ints, Ints]:
-    order = np.argsort(starts := state.least[groups], kind="stable")
+    starts = state.least[groups]
+    order = np.argsort(starts, kind="stable")
     return groups[order], starts[order]
 
 

@@ -76,7 +76,8 @@ class TrailingAssembly(FixedAssembly):
         keys = self._keys_with_news(Version(since, FIRST, floor))
         size = max(result_rows.ROWS_AT_ONCE, len(keys) // _MOST_BATCHES)
         for start in range(0, len(keys), size):
-            rows = self._panes_from(window := self.first_kept())
+            window = self.first_kept()
+            rows = self._panes_from(window)
             some = keys[start : start + size]
             run = Run(window, window + 1, rows.take(np.isin(rows.keys, some, kind="table")))
             gone = _bare(self.table, self._panes, np.setdiff1d(some, run.rows.keys))

@@ -29,10 +29,8 @@ def window_rows(
         changes, reach = _Changes(rows), windowing.size // windowing.pane
         rows = changes.near(panes.rows().between(*ends), reach)
     known = len(panes.state)
-    parts = (
-        1
-        + min(len(rows.groups), len(panes.keys)) * min(windowing.overlap, _SHARING) // ROWS_AT_ONCE
-    )
+    most_keys = min(len(rows.groups), len(panes.keys))
+    parts = 1 + most_keys * min(windowing.overlap, _SHARING) // ROWS_AT_ONCE
     for part in _split_by_key(rows, parts):
         for run in panes.runs(
             part, start, stop, itertools.repeat(ROWS_AT_ONCE), len(panes.keys) // parts + 1

@@ -133,7 +133,8 @@ def _prepare(table: Table, batch: Batch) -> _Ready:
         every = np.arange(len(rows))
         kept = KeptRows(dict(zip(keeping.operands, columns, strict=True)), every, rows.rival_topic)
         for name in table.users_columns:
-            (states := users_states(table.select[name])).grow(1)
+            states = users_states(table.select[name])
+            states.grow(1)
             seq_passing(states, table.tests.get(name), np.zeros_like(every), kept)
         kept.check_against(rows.column)
     if table.map:

@@ -100,9 +100,10 @@ class Trees:
             for places, batch in self._batches(rows, by_partition=False):
                 for name in (name for name in homes if name not in theirs):
                     seq_passing(homes[name], table.tests.get(name), slots[places], batch)
-            for places, batch in self._batches(rows, by_partition=True) if theirs else ():
-                for name in theirs:
-                    self._fold_theirs(name, slots[places], batch)
+            if theirs:
+                for places, batch in self._batches(rows, by_partition=True):
+                    for name in theirs:
+                        self._fold_theirs(name, slots[places], batch)
         for slots, children in itertools.chain.from_iterable(map(_in_parts, merges)):
             table.comb_copies(homes, slots, homes, children)
 
@@ -121,7 +122,8 @@ class Trees:
     def _fold_theirs(self, name: str, slots: Ints, batch: Batch) -> None:
         """Each record has passed the user's `seq` once, but perhaps not beside these others."""
         distinct, groups = np.unique(slots, return_inverse=True)
-        (states := users_states(self._table.select[name])).grow(len(distinct))
+        states = users_states(self._table.select[name])
+        states.grow(len(distinct))
         try:
             seq_passing(states, self._table.tests.get(name), groups, batch)
         except BadValueError as error:

@@ -183,4 +183,5 @@ def _months(days: Ints) -> Ints:
 
 def unit_of(span: Span | None) -> str | None:
     """Of a span in weeks, months or years."""
-    return found[1] if span is not None and (found := counted(span)) else None
+    found = None if span is None else counted(span)
+    return found[1] if found else None

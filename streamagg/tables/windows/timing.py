@@ -47,7 +47,9 @@ def time_rows(
         late = np.intersect1d(late, passing, assume_unique=True)
     if windowing.keep is not None and windowing.counts_arrivals:
         entering = np.full(len(batch), passing is None)
-        entering[late[:0] if passing is None else passing], entering[late] = True, False
+        if passing is not None:
+            entering[passing] = True
+        entering[late] = False
         distinct, counts = np.unique(panes[entering], return_counts=True)
         arrivals = dict(zip(distinct.tolist(), counts.tolist(), strict=True))
     return Timing(panes, late, {partition: latest} if latest > EARLIEST else {}, arrivals)

@@ -31,9 +31,8 @@ class Watermark(msgspec.Struct):
     raised: dict[int, int] = msgspec.field(name="excused", default_factory=dict)
     spans: dict[int, IdleSpan] = msgspec.field(name="quiet", default_factory=dict)
     floor: int = FIRST  # windows before this one are gone, and so are their rows in Kafka
-    overdue: int = (
-        0  # records that were not late, and yet came after a window of theirs was dropped
-    )
+    # These records were not late, and yet came after a window of theirs was dropped.
+    overdue: int = 0
 
     def extend_spans(self, partitions: Iterable[int], span: IdleSpan) -> None:
         for partition in partitions:
