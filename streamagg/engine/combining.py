@@ -113,7 +113,8 @@ def pages(
     if query.latest:
         query = pin_latest(table, query, read("counts"))
     while True:
-        yield (page := combine(table, query, read(query)))
+        page = combine(table, query, read(query))
+        yield page
         if page.next is None:
             return
         query = msgspec.structs.replace(query, after=page.next)

@@ -158,11 +158,11 @@ class Processor:
         return self._partitions[number].changing().going() if number in self._partitions else []
 
     def _fail(self, number: int, fold: Fold, error: CodeError, end: int) -> None:
-        span = (
-            (fold.start.offset, end) if error.offset is None else (error.offset, error.offset + 1)
-        )
+        start = fold.start.offset
+        if error.offset is not None:
+            start, end = error.offset, error.offset + 1
         partition = stops.partition_named(*self._job.inputs.origin(number)[:2])
-        fold.fail(stops.explained(error, stops.at_offsets(*span, partition), stops.GO_ON))
+        fold.fail(stops.explained(error, stops.at_offsets(start, end, partition), stops.GO_ON))
 
     def starts(self, number: int, offsets: range) -> dict[str, int]:
         """By name, the tables that need some of these offsets next, and from where."""
@@ -244,7 +244,8 @@ class Processor:
             envelope = Envelope(self._unreported(shard), partials, heartbeats.get(shard))
             envelope.roster = roster if self._lacks_roster(shard) else None
             envelope.lost = self._lost.pop(shard, {})
-            sends.append(send := Send(shard, pack(envelope)))
+            send = Send(shard, pack(envelope))
+            sends.append(send)
             if envelope.roster:
                 self._told[shard] = roster.revision, send
             for cursor, partial in ready[shard]:
@@ -336,7 +337,8 @@ class Processor:
                 continue
             partition, repaired = partition.changing(), False
             for id in filter(report.frontiers.__contains__, self._job.tables):
-                aside = partition.stopped.get(key := (id, shard))
+                key = id, shard
+                aside = partition.stopped.get(key)
                 if (cursor := aside or partition.cursors.get(key)) is None:
                     continue
                 sent, frontier = cursor.unread, self._frontier(id, number, shard)
@@ -348,7 +350,9 @@ class Processor:
                 stop = id in stopped and stopped[id].holds(number, tried=tried)
                 if stop != bool(aside) or not is_there:
                     partition.put(key, Cursor(frontier), stopped=stop)
-                    self.repairs, repaired = self.repairs + (not stop), True
+                    repaired = True
+                    if not stop:
+                        self.repairs += 1
             if repaired:
                 self._match_folds(partition)
             self._note_merged(partition)

@@ -58,7 +58,8 @@ def step(
     latest = [state for state in states if isinstance(state, LatestRecords)]
     changes = _changes(latest, format, partition, records, decoded) if latest else []
     left_out: dict[TableState, list[Reject]] = {}
-    for some in [slice(i, i + 1) for i in range(len(states))] if apart else [slice(None)]:
+    together = [slice(i, i + 1) for i in range(len(states))] if apart else [slice(None)]
+    for some in together:
         try:
             if latest:
                 unfits = fold_changes(latest[some], partition, changes[some])

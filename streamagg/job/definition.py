@@ -230,10 +230,13 @@ def _added(logged: Definition, wanted: dict[str, str], id: bytes, extent: Extent
 
 def _placed(tables: dict[str, LoggedTable], topic: Topic, shards: int) -> dict[str, LoggedTable]:
     """Each new table of upserts goes to the shard that has the fewest."""
+    if not topic.upsert:
+        return tables
     loads = Counter(each.shard for each in tables.values())
-    for name in sorted(tables) if topic.upsert else ():
+    for name in sorted(tables):
         if tables[name].shard is msgspec.UNSET:
-            loads[home := min(range(shards), key=loads.__getitem__)] += 1
+            home = min(range(shards), key=loads.__getitem__)
+            loads[home] += 1
             tables = tables | {name: msgspec.structs.replace(tables[name], shard=home)}
     return tables
 

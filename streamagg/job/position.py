@@ -75,8 +75,10 @@ class Position(Mapping[Any, int]):
 
 
 def _parse(text: str) -> Iterator[tuple[int | str, int]]:
+    if not text.strip():
+        return
     topic = ""
-    for entry in text.strip().split(",") if text.strip() else ():
+    for entry in text.strip().split(","):
         if not (found := _ENTRY.fullmatch(entry)):
             raise UsageError(
                 f"{text!r} is not a position, which looks like 0:120,1:98, or in a job of several "

@@ -33,11 +33,12 @@ def check(logged: Definition, topic: Topic, shards: int) -> None:
     for name, table in logged.tables.items():
         if name not in topic.tables:
             raise UsageError(f"the job has a table {name!r} that this command lacks. {advice}")
-        if not is_same(table, wanted := fingerprint(topic, name), strictly=False):
+        wanted = fingerprint(topic, name)
+        if not is_same(table, wanted, strictly=False):
             changes = differences(table.fingerprint, wanted)
             raise UsageError(f"table {name!r} differs from the job's:{changes}\n{advice}")
-    for name in sorted(topic.tables.keys() - logged.tables.keys()):
-        raise UsageError(f"the job has no table {name!r}. {advice}")
+    if extra := topic.tables.keys() - logged.tables.keys():
+        raise UsageError(f"the job has no table {min(extra)!r}. {advice}")
 
 
 def fenced(logged: Definition, id: bytes) -> Definition:

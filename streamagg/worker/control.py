@@ -168,7 +168,8 @@ class Control:
         """Our offset may be in range in a topic that was made anew, so read its start again."""
         anew = Control(self._log, self._topic)
         while self._origin and not anew._origin:
-            anew._take(fetched := await self._fetch(self._log, anew._offset, 0, size=1))
+            fetched = await self._fetch(self._log, anew._offset, 0, size=1)
+            anew._take(fetched)
             if not fetched.behind:
                 break
         if anew._origin != self._origin:

@@ -43,9 +43,8 @@ class DeadLetters:
             if self._limit is None:
                 self._limit = await context.topics.ensure_rejected()
             if not self._batches:
-                self._batches += _letters(*self._waiting.popleft(), self._limit).batches(
-                    self._limit
-                )
+                letters = _letters(*self._waiting.popleft(), self._limit)
+                self._batches += letters.batches(self._limit)
             try:
                 await context.log.append(context.names.rejected, 0, self._batches[0])
             except MissingTopicError:

@@ -32,7 +32,8 @@ class Duties:
         self._control, self._news = context.control, context.control.news
         self._control.presences.url = group.url
         self._control.presences.process = context.environment.new_id()
-        self._combiners = context.executors("combiner", job := self._control.job)
+        job = self._control.job
+        self._combiners = context.executors("combiner", job)
         self.processing = Processing(context, discovery, context.executors("processor", job))
         self.shards: dict[int, Shard] = {}
         self._assignment: Assignment = {}
@@ -112,12 +113,14 @@ class Duties:
                 await self._news.until(lambda: self._presence() != said, said.beat)  # noqa: B023
 
     async def _announce(self, log: Log) -> Presence:
-        await self._context.announce(presence := self._presence(), self._control.job.id, log)
+        presence = self._presence()
+        await self._context.announce(presence, self._control.job.id, log)
         return presence
 
     async def hand_over(self) -> None:
         """Leave the group, and go on answering until others have every shard that this one has."""
-        self._leaving, (member, announcing) = True, self._speaking
+        member, announcing = self._speaking
+        self._leaving = True
         self._news.tell()
         member.cancel()
         await self._news.until(self._is_heard_leaving, _LONGEST_FAREWELL)

@@ -100,7 +100,8 @@ class Fetcher:
         arrived = []
         for node in [node for node, (request, _) in self._open.items() if request.done()]:
             request, earlier = self._open.pop(node)
-            arrived.append((response := request.result(), earlier))
+            response = request.result()
+            arrived.append((response, earlier))
             on_course = {f.partition: f.offset for f in response.fetched} == wanted.get(node)
             if steady and on_course and any(f.behind for f in response.fetched):
                 self._ask(node, {f.partition: f.end for f in response.fetched}, self._poll, asked)

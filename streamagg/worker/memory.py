@@ -43,7 +43,8 @@ class MemoryLimit:
         """
         if self._limit is None or not self.is_near:
             return False
-        self._sizes.append(own := await sizes() if sizes else {})
+        own = await sizes() if sizes else {}
+        self._sizes.append(own)
         try:
             await asyncio.sleep(_PAUSE)  # in which the other shards tell their sizes too
             subject = "memory of tables" if any(self._sizes) else "memory"

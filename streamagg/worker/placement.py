@@ -82,7 +82,8 @@ class Placement:
         """None if this worker should have no copy."""
         ranked = self._ranked(shard)
         has_owner = bool(ranked) and ranked[0].url == self._owners.get(shard)
-        keepers = ranked[: has_owner + max((each.standbys for each in ranked), default=0)]
+        standbys = max((each.standbys for each in ranked), default=0)
+        keepers = ranked[: standbys + 1 if has_owner else standbys]
         relieved = keepers and all(shard in each.live for each in keepers)
         if self.me not in keepers and (relieved or shard not in self.me.live):
             return None

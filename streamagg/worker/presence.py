@@ -65,6 +65,7 @@ class Presences:
         silent = [
             url for url, at in self._heard.items() if self._clock - at > self.present[url].timeout
         ]
-        for url in silent if presence.url == self.url else ():
-            del self.present[url], self._heard[url]
+        if presence.url == self.url:
+            for url in silent:
+                del self.present[url], self._heard[url]
         return changed or bool(silent)

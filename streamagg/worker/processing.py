@@ -190,9 +190,10 @@ class Processing:
             shares[home].append(each)
             loads[home] += each.end - each.offset
         folds = (run(self._fold, s) for run, s in zip(executors, shares, strict=True) if s)
-        failures = filter(None, await asyncio.gather(*folds, return_exceptions=True))
-        for failure in sorted(failures, key=lambda each: isinstance(each, UnavailableError)):
-            raise failure
+        outcomes = await asyncio.gather(*folds, return_exceptions=True)
+        if failures := [each for each in outcomes if each]:
+            # A failure that waiting will not mend goes first.
+            raise min(failures, key=lambda each: isinstance(each, UnavailableError))
 
     def _fold(self, fetched: list[Fetched]) -> None:
         self._behind.update(self._folding.fold(fetched, self._feed))

@@ -62,21 +62,22 @@ class QueryBudget:
 
         One that must wait for its turn begins again, so that its snapshot is closed meanwhile.
         """
-        steps, runner = start(work := self._new_work()), runner or self._threads.run
+        runner = runner or self._threads.run
+        work, steps = self._begin(start)
         async with contextlib.nullcontext() if urgent else self._beginning:
             if not urgent:
                 await self._rest(begun=False)
             if done := await self._step(work, steps, runner):
                 return done.result
         if self._long.locked() and not urgent:
-            steps = start(work := self._new_work())
+            work, steps = self._begin(start)
         async with contextlib.nullcontext() if urgent else self._long:
             while work.held <= _SMALL:
                 await self._rest()
                 if done := await self._step(work, steps, runner):
                     return done.result
         if self._large.locked() or self.is_crowded:
-            steps = start(work := self._new_work())
+            work, steps = self._begin(start)
         async with self._large:
             while self.is_crowded:
                 await asyncio.sleep(0.05)
@@ -89,7 +90,11 @@ class QueryBudget:
         """
         if size is not None and size < _AT_ONCE:
             return finish(start)
-        return await self._go_on(work := self._new_work(), start(work), self._threads.run)
+        return await self._go_on(*self._begin(start), self._threads.run)
+
+    def _begin(self, start: Callable[[Work], Steps[_Result]]) -> tuple[Work, Steps[_Result]]:
+        work = self._new_work()
+        return work, start(work)
 
     async def _go_on(self, work: Work, steps: Steps[_Result], runner: Runner) -> _Result:
         with self.holding() as hold:

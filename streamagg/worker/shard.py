@@ -171,7 +171,8 @@ class Shard:
                 if await self._has_missed(combiner):
                     return
                 if not self.role.owns:
-                    await self.executor(combiner.stand_by, last := report)
+                    last = report
+                    await self.executor(combiner.stand_by, report)
 
     async def _has_missed(self, combiner: Combiner) -> bool:
         """Copies differ only after a checkpoint was lost, and repair then follows the owner's."""
@@ -223,10 +224,8 @@ class Shard:
             try:
                 async with self._delivering:
                     await self._until_merged(combiner)
-                    consumed, first_offset = (
-                        self._delivered,
-                        await self._checkpoints.write(combiner),
-                    )
+                    consumed = self._delivered
+                    first_offset = await self._checkpoints.write(combiner)
             except UnavailableError as error:
                 warn_of(error)
                 self._checkpoint_wanted = True

@@ -42,7 +42,8 @@ class Turns:
             self._folded_at[number] = next(self._order)
             for piece in self._pieces(each):
                 feed(number, piece)
-                if not (left := waiting[index + (piece.end.offset >= each.end) :]):
+                left = waiting[index:] if piece.end.offset < each.end else waiting[index + 1 :]
+                if not left:
                     continue
                 held = self._processor.nbytes_of(number)
                 if held > room or self._letters.is_full or (now and now() > deadline):
