@@ -51,7 +51,7 @@ class _Edges:
             return pieces[0]
         return _Edges(
             np.concatenate([piece.ends for piece in pieces]),
-            _joined([piece.weights for piece in pieces]),
+            Column.with_heaps_joined([piece.weights for piece in pieces]),
             np.concatenate([piece.partitions for piece in pieces]),
             np.concatenate([piece.offsets for piece in pieces]),
         )
@@ -248,18 +248,6 @@ def _encode(vertices: Column) -> Column:
 def _copied(column: Column) -> Column:
     """A column that shares no memory with this one."""
     return Column(column.kinds.copy(), column.cells, column.heap).compact()
-
-
-def _joined(columns: list[Column]) -> Column:
-    cells, heap_size = [], 0
-    for column in columns:
-        cells.append(column.cells_after(heap_size) if len(column.heap) else column.cells)
-        heap_size += len(column.heap)
-    return Column(
-        np.concatenate([column.kinds for column in columns]),
-        np.concatenate(cells),
-        np.concatenate([column.heap for column in columns]),
-    )
 
 
 def _ranks(weights: Column) -> Ints:

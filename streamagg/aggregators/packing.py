@@ -52,7 +52,4 @@ class PackedStates(States):
     @property
     def nbytes(self) -> int:
         """Of what is held packed. A subclass adds its tables."""
-        return sum(
-            9 * len(part) + len(part.heap) if isinstance(part, Column) else part.nbytes
-            for part in self._held or []
-        )
+        return sum(part.nbytes for part in self._held or [])

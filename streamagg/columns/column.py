@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamagg.columns import _decimals, _values
-from streamagg.columns.arrays import Bytes, Ints, Rows, expect
+from streamagg.columns.arrays import Bytes, Ints, Mask, Rows, expect
 
 NULL, FALSE, TRUE, INT, FLOAT = range(5)
 BAD = 5  # a value that does not suit what it is needed for
@@ -76,6 +76,15 @@ class Column:
         return cls(whole.kinds, whole.cells, np.concatenate(heaps))
 
     @classmethod
+    def with_heaps_joined(cls, parts: Sequence["Column"]) -> Self:
+        """As `joined`, and faster, for one or more parts whose heaps hold little else."""
+        starts = accumulate((len(part.heap) for part in parts[:-1]), initial=0)
+        pairs = zip(parts, starts, strict=True)
+        cells = [part.cells_after(start) if len(part.heap) else part.cells for part, start in pairs]
+        kinds, heaps = [part.kinds for part in parts], [part.heap for part in parts]
+        return cls(np.concatenate(kinds), np.concatenate(cells), np.concatenate(heaps))
+
+    @classmethod
     def joined(cls, parts: Sequence["Column"]) -> Self:
         """One after another."""
         ends = list(accumulate(map(len, parts), initial=0))
@@ -84,6 +93,10 @@ class Column:
 
     def __len__(self) -> int:
         return len(self.kinds)
+
+    @property
+    def nbytes(self) -> int:
+        return 9 * len(self) + len(self.heap)
 
     @property
     def lengths(self) -> Ints:
@@ -105,6 +118,12 @@ class Column:
         kinds, cells = self.kinds.copy(), self.cells.copy()
         kinds[rows], cells[rows] = values.kinds, values.cells_after(len(self.heap))
         return Column(kinds, cells, np.concatenate([self.heap, values.heap]))
+
+    def with_kind(self, kind: int, where: Mask | None = None) -> "Column":
+        """The same cells and heap, with another kind in some rows, or in all."""
+        if where is None:
+            return Column(np.full(len(self), kind, np.uint8), self.cells, self.heap)
+        return Column(np.where(where, np.uint8(kind), self.kinds), self.cells, self.heap)
 
     def cells_after(self, heap_size: int) -> Ints:
         """The cells as they would be if the heap came after so many other bytes."""

@@ -176,7 +176,7 @@ def as_keys(values: Column) -> Column:
     kinds = values.kinds
     unfit = (kinds == BAD) | (kinds == JSON) | (kinds == BYTES)
     if unfit.any():
-        values = Column(np.where(unfit, np.uint8(NULL), kinds), values.cells, values.heap)
+        values = values.with_kind(NULL, unfit)
     return _keys.encode([values], len(values))
 
 

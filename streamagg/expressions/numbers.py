@@ -26,7 +26,7 @@ class Number(Computed):
         values, numbers = batch.column(self._source), batch.column(self._source, Need.NUMBER)
         none = (numbers.kinds == BAD) & (values.kinds != BAD)
         none &= ~unclear(values, numbers, none)
-        return Column(np.where(none, np.uint8(NULL), numbers.kinds), numbers.cells, numbers.heap)
+        return numbers.with_kind(NULL, none)
 
     def convert(self, batch: Batch, need: Need) -> Column:
         if need is Need.DIGITS:

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from streamagg.columns._json_rows import json_arrays
 from streamagg.columns.arrays import Ints
 from streamagg.columns.arrow import from_arrow, to_arrow
-from streamagg.columns.column import BAD, JSON, LENGTH_BITS, LONGEST_VALUE, TEXT, Column
+from streamagg.columns.column import BAD, JSON, LONGEST_VALUE, TEXT, Column
+from streamagg.columns.json.exact import json_texts
 from streamagg.columns.text.numerals import NUMBER
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -59,15 +59,8 @@ def text(values: Column) -> Column:
     if not (others := values.kinds != TEXT).any():
         return values
     return Column.of_parts(
-        len(values), [(slice(None), values), (others, _json(values.take(others)))]
+        len(values), [(slice(None), values), (others, json_texts(values.take(others)))]
     )
-
-
-def _json(values: Column) -> Column:
-    spelt = json_arrays([values], len(values))
-    spelt.cells[:] += (1 << LENGTH_BITS) - 2  # leave out the brackets
-    spelt.kinds[:] = TEXT
-    return spelt
 
 
 def concat(*parts: Column) -> Column:
@@ -106,7 +99,9 @@ def pieces(texts: Column, separator: str) -> tuple[Column, Ints]:
 
 def split(separator: str, texts: Column) -> Column:
     found, counts = pieces(texts, separator)
-    lists = pa.LargeListArray.from_arrays(np.append(0, np.cumsum(counts)), as_arrow(_json(found)))
+    lists = pa.LargeListArray.from_arrays(
+        np.append(0, np.cumsum(counts)), as_arrow(json_texts(found))
+    )
     joined = pc.binary_join(lists, _large(","))
     arrays = from_arrow(pc.binary_join_element_wise(_large("["), joined, _large("]"), _large("")))
     arrays.kinds[:] = JSON

@@ -88,11 +88,7 @@ def _rows(frame: Any) -> Iterator[tuple[Format, Column]]:
         for start in range(0, size, _BLOCK_RECORDS):
             stop = min(start + _BLOCK_RECORDS, size)
             some = {name: _column(name, values[start:stop]) for name, values in columns.items()}
-            rows = json_objects(some, stop - start)
-            yield (
-                Json(),
-                Column(np.full(len(rows), BYTES, np.uint8), rows.cells, rows.heap).compact(),
-            )
+            yield Json(), json_objects(some, stop - start).with_kind(BYTES).compact()
 
 
 def _column(name: str, values: frames.Values) -> Column:

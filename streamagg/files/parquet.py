@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamagg.columns._json_rows import json_arrays, json_objects
+from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrow import from_arrow, to_arrow
-from streamagg.columns.column import BYTES, FALSE, JSON, LENGTH_BITS, TEXT, Column
+from streamagg.columns.column import BYTES, FALSE, JSON, TEXT, Column
+from streamagg.columns.json.exact import json_texts
 from streamagg.errors import StreamaggError
 from streamagg.formats.typed import spell_bytes, spell_decimals, spell_float
 
@@ -56,8 +57,7 @@ def read(stream: IO[bytes], wanted: Collection[object] | None) -> Iterator[Colum
         for batch in file.iter_batches(_rows_at_once(file), columns=names, use_threads=False):
             if len(batch):
                 columns = {name: to_column(batch[name], name in instants) for name in names}
-                rows = json_objects(columns, len(batch))
-                yield Column(np.full(len(rows), BYTES, np.uint8), rows.cells, rows.heap).compact()
+                yield json_objects(columns, len(batch)).with_kind(BYTES).compact()
 
 
 def _rows_at_once(file: pq.ParquetFile) -> int:
@@ -122,10 +122,7 @@ def _nested(array: pa.Array, instants: bool) -> Column:
 
 def _spelt(column: Column) -> pa.Array:
     """Each value as JSON. No number passes through a float on the way."""
-    rows = json_arrays([column], len(column))
-    inner = rows.cells + (1 << LENGTH_BITS) - 2  # without the brackets
-    texts = Column(np.full(len(rows), TEXT, np.uint8), inner, rows.heap)
-    return to_arrow(texts).cast(pa.large_string())
+    return to_arrow(json_texts(column)).cast(pa.large_string())
 
 
 def _names(keys: Column) -> pa.Array:

@@ -194,9 +194,7 @@ class _Parsed(Batch):
         else:
             result = self._format.digits(source, column, self._records.values)
         if BAD in column.kinds:
-            result = Column(
-                np.where(column.kinds == BAD, column.kinds, result.kinds), result.cells, result.heap
-            )
+            result = result.with_kind(BAD, column.kinds == BAD)
         return result
 
     @property

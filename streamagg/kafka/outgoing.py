@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from streamagg.columns._json_rows import json_arrays
-from streamagg.columns.column import LENGTH_BITS, NULL, TEXT, Column
+from streamagg.columns.column import NULL, TEXT, Column
 from streamagg.columns.decimals import whole_as_integers
 from streamagg.columns.fields import Field
+from streamagg.columns.json.exact import json_texts
 from streamagg.columns.needs import Need
 from streamagg.files.reader import Block
 from streamagg.files.rejections import Rejections
@@ -85,7 +85,4 @@ def _as_text(keys: Column) -> Column:
     others = np.flatnonzero((keys.kinds != TEXT) & (keys.kinds != NULL))
     if not len(others):
         return keys
-    spelt = json_arrays([keys.take(others)], len(others))
-    spelt.cells[:] += (1 << LENGTH_BITS) - 2  # leave out the brackets
-    spelt.kinds[:] = TEXT
-    return keys.replace(others, spelt.compact())
+    return keys.replace(others, json_texts(keys.take(others)).compact())

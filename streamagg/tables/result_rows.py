@@ -201,8 +201,7 @@ class ResultBatch(Batch):
         if (cause := self.first_fault(expression, need)) is None:
             return column
         _warn(self._table, effect, cause)
-        kinds = np.where(column.kinds == BAD, np.uint8(NULL), column.kinds)
-        return Column(kinds, column.cells, column.heap)
+        return column.with_kind(NULL, column.kinds == BAD)
 
 
 def key_named(table: Table, stored: Column) -> str:

@@ -46,7 +46,7 @@ class ResultSet:
 
     def __getitem__(self, name: str) -> Column:
         if len(parts := self.parts(name)) > 1:
-            parts = self._parts[name] = [_joined(parts)]
+            parts = self._parts[name] = [Column.with_heaps_joined(parts)]
         return parts[0]
 
     def __iter__(self) -> Iterator[Row]:
@@ -75,7 +75,7 @@ class ResultSet:
 
     @property
     def nbytes(self) -> int:
-        return sum(9 * len(part) + len(part.heap) for each in self._parts.values() for part in each)
+        return sum(part.nbytes for each in self._parts.values() for part in each)
 
     def dump(self) -> bytes:
         return storage.to_bytes([[name, _dump(parts)] for name, parts in self._parts.items()])
@@ -98,11 +98,3 @@ def _first(parts: Sequence[Column], count: int) -> Iterator[Column]:
 def _dump(parts: Sequence[Column]) -> list[Any]:
     """A dump has lengths in place of spans, so those of parts can go end to end."""
     return [np.concatenate(each) for each in zip(*(part.dump() for part in parts), strict=True)]
-
-
-def _joined(parts: Sequence[Column]) -> Column:
-    starts = itertools.accumulate((len(part.heap) for part in parts[:-1]), initial=0)
-    pairs = zip(parts, starts, strict=True)
-    cells = [part.cells_after(start) if len(part.heap) else part.cells for part, start in pairs]
-    kinds, heaps = [part.kinds for part in parts], [part.heap for part in parts]
-    return Column(np.concatenate(kinds), np.concatenate(cells), np.concatenate(heaps))

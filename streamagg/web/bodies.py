@@ -87,7 +87,7 @@ def _as_in_json(column: Column) -> Column:
     """A user's result may be bytes, NaN or infinite. Every client gets what JSON makes of those."""
     if FLOAT in column.kinds:
         odd = (column.kinds == FLOAT) & ~np.isfinite(column.cells.view(np.float64))
-        column = Column(np.where(odd, np.uint8(NULL), column.kinds), column.cells, column.heap)
+        column = column.with_kind(NULL, odd)
     if len(raw := np.flatnonzero(column.kinds == BYTES)):
         texts = decode_json(encode_json(column.take(raw).to_list()))
         column = column.replace(raw, Column.of(texts))

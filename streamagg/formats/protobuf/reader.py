@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from google.protobuf.descriptor import FieldDescriptor
 
 from streamagg.columns.arrays import Bytes
-from streamagg.columns.column import BAD, JSON, Column
-from streamagg.columns.json import _json
+from streamagg.columns.column import Column
+from streamagg.expressions.paths import follow
 from streamagg.formats.binary.reader import Reader
 from streamagg.formats.keys import Path
 from streamagg.formats.protobuf import _protobuf
@@ -89,9 +89,4 @@ def _route(messages: list[Message], path: Path) -> _Route:
 
 
 def _inside(column: Column, path: Path) -> Column:
-    if not path:
-        return column
-    nested = Column(column.kinds * (column.kinds == JSON), column.cells, column.heap)
-    (found,), _ = _json.parse(nested, [path], False, False)
-    found.kinds[column.kinds == BAD] = BAD
-    return found
+    return follow(column, [path])[0] if path else column

@@ -57,7 +57,7 @@ class LatestRecords(TableState):
         self._rows += (each._replace(changes=each.changes + self._count) for each in rows)
         self._count += len(keys)
         self._nbytes += 16 * len(keys) + sum(16 * len(each.groups) for each in rows)
-        self._nbytes += sum(9 * len(c) + len(c.heap) for each in rows for c in each.columns)
+        self._nbytes += sum(c.nbytes for each in rows for c in each.columns)
 
     def _stored_rows(self, groups: Ints) -> dict[str, Any]:
         assert self.table.upsert
