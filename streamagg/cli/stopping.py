@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Iterator
 from typing import Any
 
 from streamagg.errors import StreamaggError
+from streamagg.runtime.tasks import first_failure
 
 FROZEN_SECONDS = 60.0  # of CPU time, in which the event loop does not run
 
@@ -28,7 +29,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
         # background tasks do not expect it.
         asyncio.run(main())
     except Exception as failure:
-        error = _first(failure)
+        error = first_failure(failure)
         if _is_for_want_of_memory(error):
             raise StreamaggError(
                 "out of memory. Nothing is lost: start again with more memory. A worker with "
@@ -41,7 +42,7 @@ def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
 
 def _is_for_want_of_memory(error: BaseException) -> bool:
     """Shutting down may then fail too, as it cannot start a thread."""
-    return any(isinstance(_first(e), MemoryError) for e in (error, error.__context__) if e)
+    return any(isinstance(first_failure(e), MemoryError) for e in (error, error.__context__) if e)
 
 
 @contextlib.contextmanager
@@ -75,8 +76,3 @@ def until_stopped() -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         yield
-
-
-def _first(error: BaseException) -> BaseException:
-    """A task that fails takes the others with it, so the first failure is the cause."""
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

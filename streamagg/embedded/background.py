@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeAlias, TypeVar
 
 from streamagg.errors import StreamaggError, UsageError
+from streamagg.runtime.tasks import failure_of
 
 _Result = TypeVar("_Result")
 
@@ -50,7 +51,7 @@ class Background:
         await self._left.wait()
 
     def _interrupt(self, task: asyncio.Task[None]) -> None:
-        if self._host and _failure(task) and not self._left.is_set():
+        if self._host and failure_of(task) and not self._left.is_set():
             self._interrupted = self._host.cancel()
 
     async def leave(self) -> None:
@@ -66,7 +67,7 @@ class Background:
             task.cancel()
             await asyncio.wait([task])
             raise
-        if failure := _failure(task):
+        if failure := failure_of(task):
             raise failure from failure.__cause__
 
     async def meanwhile(self, start: Callable[[], Awaitable[_Result]]) -> _Result:
@@ -84,13 +85,6 @@ class Background:
             finally:
                 if call.cancel():
                     await asyncio.wait([call])
-        failure = _failure(self._task)
+        failure = failure_of(self._task)
         cause = f": {failure}" if failure else ""
         raise StreamaggError(f"the worker has stopped{cause}") from failure
-
-
-def _failure(task: asyncio.Task[None]) -> BaseException | None:
-    error = task.exception() if task.done() and not task.cancelled() else None
-    while isinstance(error, BaseExceptionGroup):  # the first took the others with it
-        error = error.exceptions[0]
-    return error

@@ -23,10 +23,10 @@ from streamagg.kafka.client.requests import CreateTopicsRequest, MetadataRequest
 from streamagg.kafka.cluster import Cluster
 from streamagg.runtime.retry import retry_for
 from streamagg.worker.interfaces import MissingTopicError, OutOfRangeError, RefusedError
+from streamagg.worker.messages import DEFAULT_MESSAGE_BYTES
 
 _TOPIC_RESOURCE = 2
 _TIMEOUT_MS = REQUEST_SECONDS * 1000 // 2
-_DEFAULT_MESSAGE_BYTES = 1_048_588
 _SPREADING_SECONDS = 3  # for a change to reach every broker that is up
 
 
@@ -86,7 +86,7 @@ async def message_limit(cluster: Cluster, topic: str) -> int:
     """The most bytes in a batch: Kafka's default, if the broker will not say."""
     with contextlib.suppress(RefusedError, KeyError):
         return int((await topic_config(cluster, topic))["max.message.bytes"])
-    return _DEFAULT_MESSAGE_BYTES
+    return DEFAULT_MESSAGE_BYTES
 
 
 async def trim(cluster: Cluster, topic: str, partition: int, before: int) -> None:

@@ -17,6 +17,18 @@ class Tasks(asyncio.TaskGroup):
         return task
 
 
+def first_failure(error: BaseException) -> BaseException:
+    """A task that fails takes the others with it, so the first failure is the cause."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def failure_of(task: asyncio.Task[Any]) -> BaseException | None:
+    error = task.exception() if task.done() and not task.cancelled() else None
+    return None if error is None else first_failure(error)
+
+
 async def _watched(work: Coroutine[Any, Any, None]) -> None:
     try:
         await work

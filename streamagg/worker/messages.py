@@ -9,6 +9,7 @@ from streamagg.columns.arrays import Ints, Rows
 from streamagg.columns.column import BYTES, Column
 
 BATCH_BYTES = 1_000_000
+DEFAULT_MESSAGE_BYTES = 1_048_588  # Kafka's max.message.bytes
 _BATCH_OVERHEAD = 61
 
 

@@ -16,18 +16,18 @@ from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.runtime.retry import monotonic, warn_seldom
 from streamagg.worker.interfaces import Log, RefusedError
+from streamagg.worker.messages import DEFAULT_MESSAGE_BYTES
 
 logger = logging.getLogger("streamagg")
 
 _AFTER_REFUSAL = 3600  # seconds
-_MESSAGE_BYTES = 1_048_588  # Kafka's default
 _A_DAY = 86_400_000  # milliseconds, and Kafka's default for tombstones
 _COMPACT = {"cleanup.policy": "compact"}
 # Default retention would delete an idle job's only checkpoint. Workers trim these topics.
 _FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 # A broker may forbid setting these, and still have them by default.
 _CLEAN = {"unclean.leader.election.enable": "false"}
-_ROOMY = {"max.message.bytes": str(_MESSAGE_BYTES)}
+_ROOMY = {"max.message.bytes": str(DEFAULT_MESSAGE_BYTES)}
 # Kafka frees space a segment at a time. Confluent Cloud's least segment is 50 MiB.
 _TINY_SEGMENTS, _SMALL_SEGMENTS = ({"segment.bytes": str(mib << 20)} for mib in (1, 50))
 
@@ -97,7 +97,7 @@ class Topics:
         config, needed = await self._config(topic), {**_CLEAN, **required}
         wrong = [f"{k}={value}" for k, value in needed.items() if config.get(k, value) != value]
         if _limit(config) < CHUNK_BYTES + 1000:
-            wrong.append(f"max.message.bytes={_MESSAGE_BYTES}")
+            wrong.append(f"max.message.bytes={DEFAULT_MESSAGE_BYTES}")
         if wrong:
             raise StreamaggError(
                 f"topic {topic!r} holds the job's state, so it needs {', '.join(wrong)}"
@@ -152,4 +152,4 @@ class Topics:
 
 
 def _limit(config: Mapping[str, str]) -> int:
-    return int(config.get("max.message.bytes", _MESSAGE_BYTES))
+    return int(config.get("max.message.bytes", DEFAULT_MESSAGE_BYTES))

@@ -13,7 +13,7 @@ from streamagg.job.names import Names
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.runtime.retry import listener
-from streamagg.runtime.tasks import Tasks
+from streamagg.runtime.tasks import Tasks, failure_of
 from streamagg.testing.simulation.brokers import Brokers
 from streamagg.testing.simulation.network import SimulatedLog
 from streamagg.testing.simulation.scheduler import Loop, outside_any_loop
@@ -134,9 +134,7 @@ class Process:
 
     def _on_done(self, task: asyncio.Task[Any]) -> None:
         del self._tasks[task]
-        error = None if task.cancelled() else task.exception()
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = failure_of(task)
         if error and self.alive:
             self._brokers.scheduler.after(0, partial(self._exit, error))
 
