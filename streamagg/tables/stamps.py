@@ -1,4 +1,4 @@
-"""Which rows have changed, and which of them the results topic has.
+"""Which rows have changed, and which of them have yet to be emitted.
 
 A row that is removed keeps its group and its key for a while, and is stamped like any other change.
 So whoever asks for the rows past a stamp also finds those that are gone.
@@ -29,14 +29,12 @@ class Stamps:
         self.id, self.merges, self._size = uuid.uuid4().hex, 0, size  # versions go by the id
         self._stamps = np.zeros(size, np.int64)  # the merge that last changed each group
         self._blocks = np.zeros(-(-size >> BLOCK_BITS), np.int64)  # and any group in each block
-        self.emitted: Mask = np.zeros(size, bool)  # since this copy was made, and with no tombstone
         self.unsent: Mask = np.ones(size, bool)  # changed since it was last emitted
 
     def stamp(self, groups: Ints, size: int) -> None:
         self.merges, self._size = self.merges + 1, size
-        self._stamps, self.emitted = grown(self._stamps, size), grown(self.emitted, size)
+        self._stamps, self.unsent = grown(self._stamps, size), grown(self.unsent, size)
         self._blocks = grown(self._blocks, -(-size >> BLOCK_BITS))
-        self.unsent = grown(self.unsent, size)
         self.unsent[groups] = True
         self._stamps[groups] = self._blocks[groups >> BLOCK_BITS] = self.merges
 
@@ -53,8 +51,8 @@ class Stamps:
 
     def keep(self, groups: Ints) -> None:
         """These groups are numbered again from 0, and the others are forgotten."""
-        self._stamps, self.emitted = self._stamps[groups], self.emitted[groups]
-        self._size, self.unsent = len(groups), self.unsent[groups]
+        self._stamps, self.unsent = self._stamps[groups], self.unsent[groups]
+        self._size = len(groups)
         self._blocks = np.maximum.reduceat(self._stamps, np.arange(0, self._size, 1 << BLOCK_BITS))
 
     def disown_versions(self) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streamagg.columns.arrays import Ints, Mask
+from streamagg.columns.arrays import Ints, Mask, grown
 from streamagg.columns.column import Column
 from streamagg.columns.keys import _keys
 from streamagg.runtime.steps import Work
@@ -36,10 +36,20 @@ class SessionAssembly(Assembly):
         for piece in state.pieces():
             sessions.comb(StoredState.load(state.table, piece))
         super().__init__(sessions, watermark)
+        # This copy has emitted these rows, and no tombstone for them since.
+        self._in_topic: Mask = np.zeros(len(sessions), bool)
 
     def _hold(self, state: TableState) -> None:
         assert isinstance(state, SessionState)
         self.state, self._keys, self._order = state, KeyFilter(state.index), StartOrder()
+
+    def _keep(self, groups: Ints) -> None:
+        self._in_topic = self._in_topic[groups]
+        super()._keep(groups)
+
+    def comb(self, stored: StoredState) -> None:
+        super().comb(stored)
+        self._in_topic = grown(self._in_topic, len(self.state))
 
     def overdue(self, stored: StoredState) -> tuple[Mask, int]:
         """A record that could belong to a dropped session is late, and its pane goes with it."""
@@ -58,7 +68,7 @@ class SessionAssembly(Assembly):
         if gone and 2 * gone >= len(self.state):
             groups = np.arange(len(self.state))
             # A row that was removed during the last round has yet to get its tombstone.
-            self._keep(groups[self.state.are_from(floor, groups) | self.stamps.emitted[groups]])
+            self._keep(groups[self.state.are_from(floor, groups) | self._in_topic[groups]])
             self.stamps.disown_versions()
 
     def scan(self, since: Version | None, work: Work) -> Scan:
@@ -101,11 +111,11 @@ class SessionAssembly(Assembly):
         """The rows that `belong` in the topic, and tombstones for the others that are in it."""
         for start in range(0, len(groups), ROWS_AT_ONCE):
             some = groups[start : start + ROWS_AT_ONCE]
-            if len(gone := some[self.stamps.emitted[some] & ~belong(some)]):
-                self.stamps.emitted[gone] = False
+            if len(gone := some[self._in_topic[some] & ~belong(some)]):
+                self._in_topic[gone] = False
                 yield Emission(self.result_rows(gone), dropped=True)
             if len(some := some[belong(some)]):
-                self.stamps.emitted[some] = True
+                self._in_topic[some] = True
                 yield Emission(self.result_rows(some))
 
     def result_rows(self, groups: Ints) -> SessionRows:
