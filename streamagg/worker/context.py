@@ -8,6 +8,7 @@ from streamagg.job.names import Names
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.runtime.parallel import MOST_THREADS
+from streamagg.worker.backlog import Backlog
 from streamagg.worker.control import Control, Entry
 from streamagg.worker.interfaces import Environment, Executor, Log
 from streamagg.worker.memory import MemoryLimit
@@ -23,7 +24,8 @@ class Context:
         self.names = Names.of(settings.app, topic.subscription)
         self.control = Control(log, self.names.control)
         self.topics = Topics(log, topic, self.names, settings)
-        self.queries = QueryBudget(settings, environment.cpu_seconds)
+        self.backlog = Backlog()
+        self.queries = QueryBudget(settings, self.backlog, environment.cpu_seconds)
         self.memory = MemoryLimit(settings.memory)
         for table in topic.tables.values():
             table.tolerate_results()

@@ -111,7 +111,7 @@ class Emitter:
     async def _pause(self, least: float) -> None:
         longest = monotonic() + min(_PAUSE_UNDER_BACKLOG * self._cost, _LONGEST_PAUSE)
         await asyncio.sleep(max(least, min(_PAUSE_FOR_COST * self._cost, _LONGEST_PAUSE)))
-        while self._context.queries.has_backlog and (left := longest - monotonic()) > 0:
+        while self._context.backlog.exists and (left := longest - monotonic()) > 0:
             await asyncio.sleep(min(left, 0.25))
         self._cost = 0
 
@@ -142,7 +142,7 @@ class Emitter:
         while encoded := await self._executor(self._encode_next, changes):
             batches, may_wait = encoded
             await self._send(batches)
-            if (may_wait or self._context.queries.has_backlog) and self._cost > _LONGEST_BURST:
+            if (may_wait or self._context.backlog.exists) and self._cost > _LONGEST_BURST:
                 earlier, position = position, await self._executor(lambda: merged.position)
                 if position != earlier:
                     await self._pause(0)

@@ -173,7 +173,7 @@ class Processing:
 
     def _tell_if_caught_up(self) -> None:
         if self._behind:
-            self._context.queries.note_backlog()
+            self._context.backlog.note()
             self._behind_since = self._behind_since or monotonic()
         elif self._behind_since:
             took, self._behind_since = monotonic() - self._behind_since, None

@@ -18,13 +18,13 @@ from streamagg.job.settings import Settings
 from streamagg.runtime.retry import monotonic
 from streamagg.runtime.steps import Done, Steps, Work, finish
 from streamagg.runtime.threads import Threads
+from streamagg.worker.backlog import Backlog
 
 _Result = TypeVar("_Result")
 Runner: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]  # on a thread that suits
 
 _TIME_FOR_COST = 10  # so queries get a tenth of a core
 _BURST = 2.0  # seconds of rest that are let off after a lull, so that a rare query never waits
-_BEHIND_FOR = 1.0  # seconds after the last sign of a backlog
 _MOST_LONG, _MOST_LARGE = 8, 4  # reads at once that take several steps, and that are not small
 _SMALL = 256 << 10  # bytes that any query may hold
 _AT_ONCE = 16 << 10  # bytes of an answer that are not worth a thread
@@ -32,20 +32,15 @@ _CROWDED = 1 / 4  # of the memory
 
 
 class QueryBudget:
-    def __init__(self, settings: Settings, clock: Callable[[], float] = time.thread_time) -> None:
+    def __init__(
+        self, settings: Settings, backlog: Backlog, clock: Callable[[], float] = time.thread_time
+    ) -> None:
         self._limit, self._new_work = settings.query_memory, partial(Work, clock, settings.stride)
         self._held, self._sharers = 0, Counter[int]()
         self._long, self._large = asyncio.Semaphore(_MOST_LONG), asyncio.Semaphore(_MOST_LARGE)
         self._beginning = asyncio.Lock()  # so that a crowd queues here, and not before urgent reads
-        self._behind_until = self._resting_until = float("-inf")
+        self._backlog, self._resting_until = backlog, float("-inf")
         self._threads = Threads(_MOST_LONG, "query")  # a roll-up runs a user's code on them
-
-    def note_backlog(self) -> None:
-        self._behind_until = monotonic() + _BEHIND_FOR
-
-    @property
-    def has_backlog(self) -> bool:
-        return monotonic() < self._behind_until
 
     @property
     def is_crowded(self) -> bool:
@@ -107,7 +102,7 @@ class QueryBudget:
     async def _rest(self, *, begun: bool = True) -> None:
         """Work that has begun runs into debt, to be done before many merges must save for it."""
         credit = _BURST if begun else 0
-        while (rest := min(self._resting_until - credit, self._behind_until) - monotonic()) > 0:
+        while (rest := min(self._resting_until - credit, self._backlog.until) - monotonic()) > 0:
             await asyncio.sleep(max(rest, 0.001))
 
     async def _step(
@@ -116,7 +111,7 @@ class QueryBudget:
         before = work.spent
         done: Done[_Result] | None = await runner(partial(work.advance, steps))
         cost, work.spent_aside = work.spent - before + work.spent_aside, 0
-        if (now := monotonic()) < self._behind_until:
+        if (now := monotonic()) < self._backlog.until:
             self._resting_until = max(self._resting_until, now - _BURST) + _TIME_FOR_COST * cost
         return done
 

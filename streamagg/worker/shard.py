@@ -89,7 +89,7 @@ class Shard:
                     await back_off(error)
                     continue
                 if fetched.behind:
-                    self._context.queries.note_backlog()
+                    self._context.backlog.note()
                 if fetched.end > self._delivered:
                     async with self._delivering:
                         await self._until_merged(combiner)
@@ -213,7 +213,7 @@ class Shard:
 
     def _checkpoint_due(self, combiner: Combiner) -> bool:
         """It is, once the partials since the last have its size, or thrice that under a backlog."""
-        size = combiner.checkpoint_bytes * (3 if self._context.queries.has_backlog else 1)
+        size = combiner.checkpoint_bytes * (3 if self._context.backlog.exists else 1)
         enough = max(size, self._context.settings.least_between_checkpoints)
         return self._checkpoint_wanted or combiner.bytes_since_checkpoint >= enough
 

@@ -21,6 +21,7 @@ from streamagg.web.client import connection
 from streamagg.web.server import catalogue
 from streamagg.web.server.app import serving
 from streamagg.web.server.source import LocalSource
+from streamagg.worker.backlog import Backlog
 from streamagg.worker.query_budget import QueryBudget
 
 
@@ -29,7 +30,8 @@ class Machine:
 
     def __init__(self):
         self.scheduler, self.cpu = Brokers(None, 0, random.Random(0)).scheduler, 0.0
-        self.loop, self.budget = Loop(self.scheduler), QueryBudget(Settings(), lambda: self.cpu)
+        self.loop, self.backlog = Loop(self.scheduler), Backlog()
+        self.budget = QueryBudget(Settings(), self.backlog, lambda: self.cpu)
         self.open = self.most_open = 0
 
     def steps(self, count):
@@ -59,7 +61,7 @@ class Machine:
 
     async def stay_behind(self):
         while True:
-            self.budget.note_backlog()
+            self.backlog.note()
             await asyncio.sleep(0.5)
 
     def run(self, seconds, *coroutines):
@@ -156,7 +158,7 @@ class Endless:
 @contextlib.asynccontextmanager
 async def served(engine, memory=1 << 30):
     source = LocalSource(engine)
-    source.queries = QueryBudget(Settings(query_memory=memory), lambda: 0.0)
+    source.queries = QueryBudget(Settings(query_memory=memory), Backlog(), lambda: 0.0)
     async with serving([source], Access(port=0)) as url, AsyncClient(url) as client:
         client.url, client.budget = url, source.queries
         yield client

@@ -13,6 +13,7 @@ from streamagg.job.definition import Job
 from streamagg.job.position import Position
 from streamagg.job.settings import Settings
 from streamagg.offline.local import LocalEngine
+from streamagg.worker.backlog import Backlog
 from streamagg.worker.query_budget import QueryBudget
 from streamagg.worker.source import Source
 from streamagg.worker.stats import Stats
@@ -31,7 +32,7 @@ class LocalSource:
 
     def __init__(self, engine: LocalEngine) -> None:
         self._engine = engine
-        self.queries = QueryBudget(Settings())
+        self.queries = QueryBudget(Settings(), Backlog())
         self.name, self.topic = engine.job.topic.name, engine.job.topic
 
     async def job(self) -> Job:
