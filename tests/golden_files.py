@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from streamagg.engine import chunks
 from streamagg.engine.messages import unpack
-from streamagg.job.definition import Definition, Job, revise
+from streamagg.job.definition import Definition
+from streamagg.job.job import Job
+from streamagg.job.revisions import revise
 
 GOLDEN = Path(__file__).parent / "engine/golden"
 VERSIONS = range(1, chunks.VERSION + 1)

@@ -4,7 +4,8 @@ import dataclasses
 
 from simulation.resharding import Command
 
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.worker.control import LEASE
 
 COUNT = {"result": {"by": "k", "select": "n=count()"}}

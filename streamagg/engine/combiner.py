@@ -20,7 +20,7 @@ from streamagg.engine.shard_table import ShardTable
 from streamagg.engine.upsert_table import UpsertShardTable
 from streamagg.engine.windowed_table import WindowedShardTable
 from streamagg.errors import StreamaggError
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import Position
 from streamagg.job.roster import Roster
 from streamagg.runtime.steps import Steps, Work, finish

@@ -11,7 +11,7 @@ from streamagg.columns.column import DECIMAL, Column
 from streamagg.columns.keys._index import shards_of
 from streamagg.engine.answer import Answer, Changes, with_columns
 from streamagg.engine.reading import Reading, Wanted
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import least
 from streamagg.runtime.steps import Steps, Work, finish
 from streamagg.tables.query import picking, rollup

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamagg.engine.messages import Heartbeat, Report
 from streamagg.expressions.times import EARLIEST
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 
 
 class Asked(NamedTuple):

@@ -25,7 +25,7 @@ from streamagg.engine.messages import Envelope, Frontier, Heartbeat, Partial, Re
 from streamagg.engine.step import Outcome, step
 from streamagg.errors import StreamaggError
 from streamagg.formats.format import Decoded
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 
 FLUSH_BYTES = 32 << 20  # of unsent states, past which the caller should flush
 MOST_UNREAD = 512  # partials that a shard may be behind before a partition waits for it

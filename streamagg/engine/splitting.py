@@ -19,7 +19,7 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Report
 from streamagg.engine.shard_table import ShardTable
 from streamagg.errors import StreamaggError
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.tables.state import PIECE_ROWS, TableState
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from streamagg.engine.combining import combine
 from streamagg.engine.reading import Reading
-from streamagg.job.definition import Job, Status
+from streamagg.job.job import Job, Status
 from streamagg.job.position import Position
 from streamagg.tables.query.query import Query
 from streamagg.tables.rejects import Reject

@@ -10,11 +10,11 @@ from streamagg.job.definition import (
     MOST_SHARDS,
     Definition,
     LoggedTable,
-    build_of,
     differences,
     fingerprint,
     is_same,
 )
+from streamagg.job.revisions import build_of
 from streamagg.job.topic import Topic
 
 

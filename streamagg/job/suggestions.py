@@ -7,7 +7,7 @@ from streamagg.expressions.syntax import spell_steps
 from streamagg.formats.format import Format
 from streamagg.formats.records import Records
 from streamagg.formats.spelling import suggest_field
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.tables.table import Table
 
 

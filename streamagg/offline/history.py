@@ -21,8 +21,9 @@ from streamagg.errors import StreamaggError, UsageError
 from streamagg.files.in_memory import Message, blocks_of
 from streamagg.formats.records import Records
 from streamagg.formats.resolving import with_retries
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
 from streamagg.job.position import Position, label
+from streamagg.job.revisions import define
 from streamagg.job.roster import Roster
 from streamagg.job.suggestions import check_fields
 from streamagg.job.topic import Topic

@@ -22,8 +22,9 @@ from streamagg.files.recent_rejects import RecentRejects
 from streamagg.formats.format import Decoded
 from streamagg.formats.records import Records
 from streamagg.formats.resolving import with_retries
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
 from streamagg.job.position import Position
+from streamagg.job.revisions import define
 from streamagg.job.topic import Topic
 from streamagg.runtime.steps import Steps, Work
 from streamagg.tables.query.query import Query

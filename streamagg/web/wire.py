@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from streamagg.errors import StreamaggError, UnavailableError, UsageError
-from streamagg.job.definition import UnknownTableError
+from streamagg.job.job import UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.web.access import HostError, TokenError
 from streamagg.web.bodies import JSON, decode, encode

@@ -6,7 +6,7 @@ from functools import partial
 from streamagg.engine.checkpoints import Furthest, TrimPoint
 from streamagg.engine.combiner import Combiner
 from streamagg.errors import StreamaggError
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import EARLIEST, LATEST
 from streamagg.runtime.retry import retry_for, retry_forever, warn_seldom
 from streamagg.worker.context import Context

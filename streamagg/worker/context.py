@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from streamagg.engine import chunks
-from streamagg.job.definition import Definition, Job
+from streamagg.job.definition import Definition
+from streamagg.job.job import Job
 from streamagg.job.names import Names
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic

@@ -13,7 +13,8 @@ from streamagg.columns.column import Column
 from streamagg.engine import chunks
 from streamagg.engine.messages import Report, pack, unpack
 from streamagg.errors import StreamaggError
-from streamagg.job.definition import Definition, Job
+from streamagg.job.definition import Definition
+from streamagg.job.job import Job
 from streamagg.job.position import LATEST
 from streamagg.runtime.news import News
 from streamagg.runtime.retry import monotonic, warn_seldom

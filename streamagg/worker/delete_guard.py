@@ -12,8 +12,9 @@ import math
 from collections.abc import Iterator, Mapping
 
 from streamagg.engine.processor import Processor
-from streamagg.job.definition import Extent, Job, rebuilt
+from streamagg.job.job import Job
 from streamagg.job.position import EARLIEST, LATEST
+from streamagg.job.revisions import Extent, rebuilt
 from streamagg.runtime.retry import monotonic, warn_seldom
 from streamagg.worker.context import Context
 from streamagg.worker.fetching import Arrived

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 
-from streamagg.job.definition import Definition, with_inputs, with_topics
+from streamagg.job.definition import Definition
 from streamagg.job.inputs import Listed, topic_of
+from streamagg.job.revisions import with_inputs, with_topics
 from streamagg.job.subscription import Subscription
 from streamagg.runtime.retry import monotonic, retry_forever, warn_seldom
 from streamagg.worker.context import Context

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.errors import UnavailableError
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import BehindError, Position, least
 from streamagg.runtime.retry import monotonic
 from streamagg.worker.interfaces import Peers, ShardRequest

@@ -9,7 +9,7 @@ from streamagg.formats.advice import Advice
 from streamagg.formats.events import event_number
 from streamagg.formats.misreadings import Misreadings
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.suggestions import suggest
 from streamagg.runtime.retry import warn_seldom
 

@@ -4,18 +4,10 @@ import logging
 
 import msgspec
 
-from streamagg.job.definition import (
-    Definition,
-    Extent,
-    Job,
-    after_dropping,
-    define,
-    differences,
-    fingerprint,
-    revise,
-    with_topics,
-)
+from streamagg.job.definition import Definition, differences, fingerprint
+from streamagg.job.job import Job
 from streamagg.job.position import EARLIEST, LATEST, Position
+from streamagg.job.revisions import Extent, after_dropping, define, revise, with_topics
 from streamagg.job.topic import Topic
 from streamagg.worker.context import Context
 from streamagg.worker.control import LEASE

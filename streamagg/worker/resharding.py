@@ -21,8 +21,10 @@ from streamagg.engine.messages import Frontier, Report
 from streamagg.engine.splitting import Split
 from streamagg.errors import StreamaggError, UsageError
 from streamagg.job import resharding
-from streamagg.job.definition import Definition, Job, after_dropping
+from streamagg.job.definition import Definition
+from streamagg.job.job import Job
 from streamagg.job.position import LATEST
+from streamagg.job.revisions import after_dropping
 from streamagg.job.topic import Topic
 from streamagg.runtime.retry import monotonic, retry_forever, warn_seldom
 from streamagg.worker.checkpointing import Checkpoints

@@ -7,7 +7,7 @@ from functools import partial
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.reading import Reading, Wanted, is_urgent
 from streamagg.errors import UnavailableError
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import LATEST, Position
 from streamagg.runtime.news import News
 from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of, warn_seldom

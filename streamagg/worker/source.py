@@ -4,7 +4,7 @@ from typing import Protocol
 
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.formats.rejected import RejectedPage
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import Position
 from streamagg.job.topic import Topic
 from streamagg.worker.query_budget import QueryBudget

@@ -7,7 +7,7 @@ from functools import partial
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.errors import UnavailableError
 from streamagg.formats.rejected import RejectedPage
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import LATEST, Position
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic

@@ -22,7 +22,8 @@ from streamagg.columns.keys import _keys
 from streamagg.engine.step import step
 from streamagg.formats.json import Json
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.offline.local import LocalEngine
 from streamagg.tables.state import StoredState, TableState
 from streamagg.tables.table import Table

@@ -15,7 +15,8 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Frontier, Slice
 from streamagg.engine.processor import MOST_UNREAD, Processor
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.offline.local import LocalEngine
 from streamagg.tables.query.query import Query
 

@@ -6,7 +6,8 @@ from streamagg import Topic
 from streamagg.engine import chunks
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Report, unpack
-from streamagg.job.definition import Definition, Job
+from streamagg.job.definition import Definition
+from streamagg.job.job import Job
 from streamagg.tables.query.query import Query
 from streamagg.worker.presence import Presence
 

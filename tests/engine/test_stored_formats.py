@@ -20,7 +20,9 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Frontier, Report, Slice, pack, unpack
 from streamagg.engine.processor import Processor
 from streamagg.formats.records import Records
-from streamagg.job.definition import Definition, Job, LoggedTable, define
+from streamagg.job.definition import Definition, LoggedTable
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.tables.query.query import Query
 
 OWN = Fold(

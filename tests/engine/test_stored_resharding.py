@@ -19,7 +19,8 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import pack
 from streamagg.engine.splitting import Split
 from streamagg.job import resharding
-from streamagg.job.definition import Job, define, revise
+from streamagg.job.job import Job
+from streamagg.job.revisions import define, revise
 from streamagg.tables.query.query import Query
 from streamagg.testing.simulation.partitions import Fetched, Record
 from streamagg.worker.control import Control

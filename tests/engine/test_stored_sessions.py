@@ -14,7 +14,8 @@ from streamagg.engine import chunks
 from streamagg.engine.checkpoints import Furthest
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Envelope, pack, unpack
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.tables.query.query import Query
 from streamagg.tables.state import StoredState
 

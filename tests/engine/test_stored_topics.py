@@ -17,8 +17,9 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Frontier, Report, Slice, pack, unpack
 from streamagg.engine.processor import Processor
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job, define, with_topics
 from streamagg.job.inputs import Listed
+from streamagg.job.job import Job
+from streamagg.job.revisions import define, with_topics
 from streamagg.tables.query.query import Query
 
 TOPIC = Topic(topic_pattern="[a-z]")

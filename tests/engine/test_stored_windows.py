@@ -16,7 +16,8 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Envelope, Frontier, Heartbeat, Report, Slice, pack, unpack
 from streamagg.engine.processor import Processor
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job, define, with_inputs
+from streamagg.job.job import Job
+from streamagg.job.revisions import define, with_inputs
 from streamagg.tables.query.query import Query
 
 TOPIC = Topic("golden")

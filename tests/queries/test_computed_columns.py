@@ -6,7 +6,7 @@ import pytest
 from query_cases import ask, engine_of
 
 from streamagg import Fold, StreamaggError, Topic, UsageError
-from streamagg.job.definition import define, revise
+from streamagg.job.revisions import define, revise
 from streamagg.runtime import retry
 from streamagg.testing import replay
 

@@ -10,7 +10,8 @@ from streamagg import Position, Topic
 from streamagg.engine import chunks
 from streamagg.engine.checkpoints import Furthest
 from streamagg.engine.combining import shards_to_read
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.tables.query.query import Query
 from streamagg.testing.simulation.brokers import Brokers
 

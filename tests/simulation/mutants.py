@@ -22,8 +22,10 @@ from streamagg.engine.upsert_table import UpsertShardTable
 from streamagg.engine.windowed_table import WindowedShardTable
 from streamagg.errors import UnavailableError
 from streamagg.expressions.times import LATEST
-from streamagg.job import definition
+from streamagg.job import revisions
+from streamagg.job.definition import Definition
 from streamagg.job.inputs import Life
+from streamagg.job.job import Job
 from streamagg.job.roster import Roster
 from streamagg.job.subscription import Subscription
 from streamagg.tables.result_set import ResultSet
@@ -163,7 +165,7 @@ def serve_at_once(real, self, combiner, end):
 # Workers that outlive their job
 
 
-@without("ids", definition, "build_of")
+@without("ids", revisions, "build_of")
 def number_tables_by_revision(real, id):
     return ""
 
@@ -283,7 +285,7 @@ def match_dead_letters(real, self, topic):
 
 @without("a table's own start", joining, "revise")
 def start_where_the_job_did(real, *args):
-    return real(*args[:-1], definition.Extent())
+    return real(*args[:-1], revisions.Extent())
 
 
 @without("keeping dead letters through a failure", Processing, "_fold")
@@ -308,7 +310,7 @@ def carry_no_partials(real, self, envelope):
     pass
 
 
-@without("waiting for a table that is building", definition.Job, "built_at")
+@without("waiting for a table that is building", Job, "built_at")
 def serve_while_building(real, self, name):
     in_a_read = any(frame.name == "read" for frame in traceback.extract_stack(limit=3))
     return Position() if in_a_read else real(self, name)
@@ -371,7 +373,7 @@ def run_under_the_fence(real, logged, *args):
 @without_in_reshard("committing right after the fence", control.Control, "_accept")
 def commit_whenever(real, self, chunk, entry):
     known = self.definition
-    if known and isinstance(entry, definition.Definition) and entry.shards > known.shards:
+    if known and isinstance(entry, Definition) and entry.shards > known.shards:
         self.definition = msgspec.structs.replace(
             known, revision=entry.revision - 1, successor=entry.id
         )

@@ -15,7 +15,8 @@ from simulation.world import World
 from streamagg import Position
 from streamagg.engine.checkpoints import Furthest
 from streamagg.errors import StreamaggError, UsageError
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.runtime.retry import retry_forever
 from streamagg.testing.simulation.partitions import Fetched
 from streamagg.testing.simulation.process import Process

@@ -13,7 +13,7 @@ from simulation.jobs import FlakyRegistry, random_spec, topic_of
 from simulation.oracle import Input
 from streamagg.engine.processor import LostRangeError
 from streamagg.errors import UnavailableError
-from streamagg.job.definition import UnknownTableError
+from streamagg.job.job import UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.job.settings import Settings
 from streamagg.tables.query.query import Query

@@ -18,14 +18,8 @@ import pyarrow as pa
 import pytest
 
 from streamagg import Aggregator, Count, Fold, Quantile, Topic, UsageError
-from streamagg.job.definition import (
-    Definition,
-    LoggedTable,
-    define,
-    differences,
-    fingerprint,
-    revise,
-)
+from streamagg.job.definition import Definition, LoggedTable, differences, fingerprint
+from streamagg.job.revisions import define, revise
 
 
 class Stub(Aggregator):

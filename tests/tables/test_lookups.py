@@ -7,7 +7,7 @@ import pytest
 from manual import typed
 
 from streamagg import Sum, Topic, UsageError
-from streamagg.job.definition import define, revise
+from streamagg.job.revisions import define, revise
 from streamagg.testing import replay
 
 

@@ -8,7 +8,7 @@ from oracles import append
 
 from streamagg import AsyncClient, Topic
 from streamagg.cli import status
-from streamagg.job.definition import Extent, define, revise
+from streamagg.job.revisions import Extent, define, revise
 from streamagg.offline import local
 from streamagg.web.access import Access
 from streamagg.web.server.app import serving

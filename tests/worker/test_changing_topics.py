@@ -8,9 +8,10 @@ import pytest
 
 from streamagg import Position, Session, StreamaggError, Topic, UsageError, Window
 from streamagg.job import inputs as inputs_module
-from streamagg.job.definition import Extent, Job, define, revise, with_topics
 from streamagg.job.inputs import Inputs, Life, Listed, listed_anew
+from streamagg.job.job import Job
 from streamagg.job.position import LATEST
+from streamagg.job.revisions import Extent, define, revise, with_topics
 from streamagg.job.settings import Settings
 from streamagg.job.subscription import Subscription
 from streamagg.testing.simulation.brokers import Brokers

@@ -9,9 +9,10 @@ from streamagg.engine.answer import Answer
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.combining import pages
 from streamagg.errors import StreamaggError, UnavailableError
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
 from streamagg.job.names import Names
 from streamagg.job.position import LATEST, Position
+from streamagg.job.revisions import define
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.tables.query.query import Query

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamagg.engine.answer import Answer
 from streamagg.errors import UsageError, unknown
-from streamagg.job.definition import UnknownTableError
+from streamagg.job.job import UnknownTableError
 from streamagg.web.client.connection import Connection, Options
 from streamagg.web.client.sql_parsing import Reference
 

@@ -13,7 +13,7 @@ from streamagg.engine.reading import Reading, Snapshots, Wanted
 from streamagg.engine.summary import Summary, summarise
 from streamagg.errors import UnavailableError, unknown
 from streamagg.formats.rejected import RejectedPage
-from streamagg.job.definition import Job, UnknownTableError
+from streamagg.job.job import Job, UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.runtime.retry import retry_for
 from streamagg.runtime.steps import Steps, Work

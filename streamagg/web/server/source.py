@@ -9,7 +9,7 @@ from typing import Any
 from streamagg.engine.reading import Reading, Wanted, is_urgent
 from streamagg.errors import UnavailableError
 from streamagg.formats.rejected import RejectedPage
-from streamagg.job.definition import Job
+from streamagg.job.job import Job
 from streamagg.job.position import Position
 from streamagg.job.settings import Settings
 from streamagg.offline.local import LocalEngine
