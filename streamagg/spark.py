@@ -20,7 +20,7 @@ from streamagg.errors import UsageError
 from streamagg.formats import headers
 from streamagg.formats.records import Origin, Records
 from streamagg.job.topic import Topic
-from streamagg.offline.history import History, Solo, numbered
+from streamagg.offline.history import History, Solo, batches_of
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -130,7 +130,7 @@ def _pieces(topic: Topic, partition: int, items: Iterable[Any]) -> Iterator[_Pie
                 yield from _kafka_pieces(topic, list(of_one))
         return
     messages = (item.asDict(recursive=True) if hasattr(item, "asDict") else item for item in items)
-    for records in numbered(messages, topic):
+    for records in batches_of(messages, topic):
         yield partition, records
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from streamagg.aggregators import _arg_extremes, checked
 from streamagg.aggregators.builtin import Builtin, Columnar
 from streamagg.aggregators.extremes import ordered
-from streamagg.aggregators.places import Places
+from streamagg.aggregators.input_order import InputOrder
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression, Operand, type_of
@@ -24,7 +24,7 @@ class _Winners(States):
         self._values = GrowingColumn()
         self._ranks = GrowingColumn()  # encoded as keys, which sort exactly; null before any row
         self._places: Ints = np.zeros((0, 3), np.int64)  # partition, offset, scratch space
-        self._order = Places()
+        self._order = InputOrder()
 
     def grow(self, size: int) -> None:
         self._values.grow(size)
@@ -57,7 +57,7 @@ class _Winners(States):
         return [*columns, self._places[groups, :2], *self._order.dump()]
 
     def load(self, stored: Any, size: int) -> None:
-        (values, ranks, places), topics = Places.split(stored, 3)
+        (values, ranks, places), topics = InputOrder.split(stored, 3)
         ranks = checked.column(ranks, size)
         if not np.isin(ranks.kinds, [NULL, BYTES]).all():
             raise ValueError("a stored rank is damaged")

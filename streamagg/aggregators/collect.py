@@ -7,7 +7,7 @@ import numpy as np
 
 from streamagg.aggregators import _collect
 from streamagg.aggregators.builtin import Columnar
-from streamagg.aggregators.places import Places
+from streamagg.aggregators.input_order import InputOrder
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression
@@ -24,7 +24,7 @@ class _Collected(States):
         self._field = field
         self._values = GrowingColumn()
         self._places: Ints = np.zeros((0, 2), np.int64)  # each value's partition and offset
-        self._order = Places()
+        self._order = InputOrder()
         self._before: Ints = np.zeros(0, np.int64)
         self._lists: Ints = np.zeros((0, 2), np.int64)
         self._lengths: Ints = np.zeros(0, np.int64)  # of each group's texts, in all

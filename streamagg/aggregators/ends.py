@@ -6,7 +6,7 @@ import numpy as np
 
 from streamagg.aggregators import _ends, checked
 from streamagg.aggregators.builtin import Columnar
-from streamagg.aggregators.places import Places
+from streamagg.aggregators.input_order import InputOrder
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch, Expression, type_of
@@ -23,7 +23,7 @@ class _Ends(States):
         self._field, self._last = field, last
         self._values = GrowingColumn()
         self._places: Ints = np.zeros((0, 4), np.int64)  # time, partition, offset, scratch space
-        self._order = Places()
+        self._order = InputOrder()
 
     def grow(self, size: int) -> None:
         self._values.grow(size)
@@ -53,7 +53,7 @@ class _Ends(States):
         return [values.dump(), self._places[groups, :3], *self._order.dump()]
 
     def load(self, stored: Any, size: int) -> None:
-        (values, places), topics = Places.split(stored, 2)
+        (values, places), topics = InputOrder.split(stored, 2)
         self._values.extend(checked.values(values, size))
         self._places = grown(self._places, size)
         self._places[:, :3] = expect(places, np.int64, size, 3)

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from streamagg.aggregators import _forest
 from streamagg.aggregators.builtin import Builtin
+from streamagg.aggregators.input_order import InputOrder
 from streamagg.aggregators.outliers import nearest
-from streamagg.aggregators.places import Places
 from streamagg.columns import decimals
 from streamagg.columns.arrays import Ints, expect, grown
 from streamagg.columns.batch import Batch
@@ -38,7 +38,7 @@ _NO_IDS = np.empty(0, np.int32)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _Edges:
-    """Some edges, in arrays that keep no batch alive. Only `Places` ever changes one."""
+    """Some edges, in arrays that keep no batch alive. Only `InputOrder` ever changes one."""
 
     ends: NDArray[np.int32]  # two vertex numbers for each edge
     weights: Column
@@ -125,7 +125,7 @@ class Graph:
     def __init__(self) -> None:
         self.vertices = _Vertices()
         self.pieces: list[_Edges] = []
-        self.order = Places()
+        self.order = InputOrder()
         self._backlog = 0
         self._routes: _forest.Routes | None = None  # of some earlier forest
 

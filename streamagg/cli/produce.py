@@ -19,7 +19,7 @@ from streamagg.errors import StreamaggError, UsageError
 from streamagg.files.reader import Block, FileReader
 from streamagg.files.rejections import Rejections
 from streamagg.formats import advice
-from streamagg.formats.csv import Csv, fold
+from streamagg.formats.csv import Csv, normalised
 from streamagg.job.position import Position
 from streamagg.kafka.cluster import Broker
 from streamagg.kafka.log import BlockingCluster
@@ -108,7 +108,7 @@ def _checked(blocks: Iterator[Block]) -> Iterator[Block]:
 
 def _notes(csv: Csv) -> Iterator[str]:
     """How a job will find the rows other than `replay` does."""
-    plain = [fold(name).replace(" ", "_") for name in csv.names]
+    plain = [normalised(name).replace(" ", "_") for name in csv.names]
     if odd := [name for name, other in zip(csv.names, plain, strict=True) if name != other]:
         yield (
             f"Note: a job must spell {', '.join(map(repr, odd))} as the header does, in case and "

@@ -19,7 +19,7 @@ from streamagg.job.definition import MOST_SHARDS
 from streamagg.runtime.parallel import cores
 from streamagg.web.access import check_url
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 
 
 @click.command()
@@ -129,7 +129,7 @@ def command(processes: int, port: int, advertise: str | None, **flags: Any) -> N
     def work(number: int) -> None:
         keep_freed_memory()
         run_until_stopped(_work(workers[number]))
-        log.info("stopped, as asked")
+        logger.info("stopped, as asked")
 
     if processes == 1:
         work(0)

@@ -226,7 +226,7 @@ class Batch(ABC):
         """The cause, if a field's bytes could not be decoded in this row, as a key's may not."""
         return None
 
-    def placed(self, row: int, cause: str) -> str:
+    def with_event_number(self, row: int, cause: str) -> str:
         """A row's cause, with the row's place in its message if that holds several."""
         return cause
 
@@ -331,8 +331,8 @@ class Picked(Batch):
     def why_unread(self, field: Expression, row: int) -> str | None:
         return self._whole.why_unread(field, int(self._rows[row]))
 
-    def placed(self, row: int, cause: str) -> str:
-        return self._whole.placed(int(self._rows[row]), cause)
+    def with_event_number(self, row: int, cause: str) -> str:
+        return self._whole.with_event_number(int(self._rows[row]), cause)
 
     @property
     def input(self) -> int:

@@ -9,7 +9,7 @@ from streamagg.formats.named import require_registry
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 
 
 def checked(given: Topic | Sequence[Topic], settings: Settings) -> list[Topic]:
@@ -39,6 +39,8 @@ def checked(given: Topic | Sequence[Topic], settings: Settings) -> list[Topic]:
 def tell_of_open_windows(topics: list[Topic]) -> None:
     for name, table in (each for topic in topics for each in topic.tables.items()):
         if table.windowing and table.windowing.grace is None:
-            log.info("table %r has no --grace, so its windows stay, and none becomes final", name)
+            logger.info(
+                "table %r has no --grace, so its windows stay, and none becomes final", name
+            )
         elif table.windowing and table.windowing.idle is None:
-            log.info("table %r has no --idle, so a quiet partition holds its windows open", name)
+            logger.info("table %r has no --idle, so a quiet partition holds its windows open", name)

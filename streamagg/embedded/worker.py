@@ -26,7 +26,7 @@ from streamagg.web.server.peers import HttpPeers, unserved_url
 from streamagg.web.tls import File, client_context, server_context
 from streamagg.worker.worker import Worker as JobWorker
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 
 
 class Worker(Reader):
@@ -141,9 +141,9 @@ class Worker(Reader):
         if not self._serves:
             return unserved_url()
         url = await stack.enter_async_context(listening(catalogue, self._access))
-        log.info("serving at %s", url)
+        logger.info("serving at %s", url)
         if self._access.is_open:
-            log.warning("anyone who can reach %s can read the tables", url)
+            logger.warning("anyone who can reach %s can read the tables", url)
         return url
 
 

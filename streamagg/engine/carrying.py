@@ -19,7 +19,7 @@ class CarriedTables:
         self.stored = checkpoint.tables
         self.since = {id: Carried(roster, []) for id in self.stored} | (checkpoint.carried or {})
 
-    def strangers(self, envelope: Envelope, own: Container[str]) -> list[str]:
+    def new_tables(self, envelope: Envelope, own: Container[str]) -> list[str]:
         """The tables that the envelope is the first to name."""
         leads = envelope.heartbeat.leads if envelope.heartbeat else ()
         named = dict.fromkeys([*(each.table for each in envelope.partials), *leads, *envelope.lost])

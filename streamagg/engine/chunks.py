@@ -13,7 +13,7 @@ _HEADERS = {  # the magic, the version, and then the fields of a `Chunk`
     1: struct.Struct(">4sB0s16sIIq"),
     2: struct.Struct(">4sB16s16sIIq"),
 }
-_PATIENCE = 4096  # messages after which an unfinished attempt is given up
+_GIVE_UP_AFTER = 4096  # messages after which an unfinished attempt is given up
 
 
 class LaterVersionError(ValueError):
@@ -82,7 +82,7 @@ class Assembler(msgspec.Struct):
         """The payload, if this chunk completes one."""
         attempt = self.unfinished.pop(chunk.attempt, None) or Attempt(0, offset, {})
         for name, other in list(self.unfinished.items()):
-            if other.last_offset < offset - _PATIENCE:
+            if other.last_offset < offset - _GIVE_UP_AFTER:
                 del self.unfinished[name]
         attempt.total, attempt.last_offset = attempt.total or chunk.total, offset
         attempt.pieces[chunk.number] = chunk.data

@@ -129,7 +129,7 @@ class Combiner:
         return self.upgrading if chunk.version == 1 else chunk.job == self.job.id
 
     def _take(self, envelope: Envelope) -> list[str]:
-        for id in self._carried.strangers(envelope, self.tables):
+        for id in self._carried.new_tables(envelope, self.tables):
             self._carried.since[id] = self._from_now_on()
         self._carried.add(envelope)
         self.add_inputs(envelope.inputs, envelope.roster)

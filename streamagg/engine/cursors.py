@@ -28,7 +28,7 @@ class Cursor:
 
 
 @dataclass
-class Fold:
+class OpenFold:
     table: Table
     partition: int
     start: Frontier
@@ -68,7 +68,7 @@ class Partition:
     def __init__(self, number: int) -> None:
         self.number = number
         self.cursors: dict[tuple[str, int], Cursor] = {}  # by table and shard
-        self.folds: dict[tuple[str, int], Fold] = {}  # by table and start
+        self.folds: dict[tuple[str, int], OpenFold] = {}  # by table and start
         self.stopped: dict[tuple[str, int], Cursor] = {}  # set aside, with no folds
         self.waiting: set[str] = set()  # the names of tables whose code has said "try again"
         self.reads = 0
@@ -89,7 +89,7 @@ class Partition:
         self._outlook = None
         return self
 
-    def going(self) -> list[Fold]:
+    def going(self) -> list[OpenFold]:
         """The folds that take records."""
         folds, waiting = self.folds.values(), self.waiting
         return [each for each in folds if not (each.failure or each.table.name in waiting)]

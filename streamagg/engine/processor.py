@@ -20,7 +20,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 
 from streamagg.algebra.failures import CodeError
 from streamagg.engine import stops
-from streamagg.engine.cursors import Cursor, Fold, Partition, Send
+from streamagg.engine.cursors import Cursor, OpenFold, Partition, Send
 from streamagg.engine.messages import Envelope, Frontier, Heartbeat, Partial, Report, Slice, pack
 from streamagg.engine.step import Outcome, step
 from streamagg.errors import StreamaggError
@@ -80,7 +80,7 @@ class Processor:
         }
         partition.folds = {
             (id, start): partition.folds.get((id, start))
-            or Fold(self._job.tables[id], partition.number, at, at)
+            or OpenFold(self._job.tables[id], partition.number, at, at)
             for (id, start), at in starts.items()
         }
 
@@ -136,7 +136,7 @@ class Processor:
 
         Different partitions may be fed at once, on different threads.
         """
-        waiting: dict[int, list[Fold]] = defaultdict(list)
+        waiting: dict[int, list[OpenFold]] = defaultdict(list)
         for each in self._folds(number):
             if slice.start <= each.end.offset < slice.end.offset:
                 waiting[each.end.offset].append(each)
@@ -154,10 +154,10 @@ class Processor:
                     self._partitions[number].waiting.add(each.table.name)
             tell(outcome)
 
-    def _folds(self, number: int) -> list[Fold]:
+    def _folds(self, number: int) -> list[OpenFold]:
         return self._partitions[number].changing().going() if number in self._partitions else []
 
-    def _fail(self, number: int, fold: Fold, error: CodeError, end: int) -> None:
+    def _fail(self, number: int, fold: OpenFold, error: CodeError, end: int) -> None:
         start = fold.start.offset
         if error.offset is not None:
             start, end = error.offset, error.offset + 1
@@ -293,7 +293,7 @@ class Processor:
                         partial.since = cursor.at.time
                     yield shard, cursor, partial
 
-    def _dump(self, number: int, fold: Fold, cursors: list[Cursor | None]) -> list[bytes]:
+    def _dump(self, number: int, fold: OpenFold, cursors: list[Cursor | None]) -> list[bytes]:
         """A state for each of a table's shards that has a cursor, unless the fold has failed."""
         try:
             if not fold.failure:

@@ -24,14 +24,14 @@ from streamagg.tables.state import StoredState, TableState
 from streamagg.tables.table import Table
 from streamagg.tables.windows.watermark import Watermark
 
-_UNPLACED: tuple[dict[int, Frontier], Position] = {}, Position()
+_NO_POSITION: tuple[dict[int, Frontier], Position] = {}, Position()
 
 
 class ShardTable:
     def __init__(self, state: TableState, starts: Mapping[int, int]) -> None:
         self.frontiers = {partition: Frontier(offset) for partition, offset in starts.items()}
         self._start = Position({partition: at for partition, at in starts.items() if at})
-        self._roster, self._placed = Roster(), _UNPLACED
+        self._roster, self._cached_position = Roster(), _NO_POSITION
         self._stored_bytes = 0  # at the last checkpoint
         self._partial_bytes: dict[int, int] = {}  # of each partition's latest
         self._assembly = assembly_of(state.table)(state, Watermark())
@@ -56,10 +56,10 @@ class ShardTable:
     @property
     def position(self) -> Position:
         """It is far quicker to compare the frontiers than to make it again."""
-        if self._placed[0] != self.frontiers:
+        if self._cached_position[0] != self.frontiers:
             offsets = {p: each.offset for p, each in self.frontiers.items()}
-            self._placed = dict(self.frontiers), self._roster.position(offsets)
-        return self._placed[1]
+            self._cached_position = dict(self.frontiers), self._roster.position(offsets)
+        return self._cached_position[1]
 
     @property
     def live_inputs(self) -> dict[int, Frontier]:
@@ -67,7 +67,7 @@ class ShardTable:
         return {p: each for p, each in self.frontiers.items() if p not in self._roster.retired}
 
     def set_roster(self, roster: Roster) -> None:
-        self._roster, self._placed = roster, _UNPLACED
+        self._roster, self._cached_position = roster, _NO_POSITION
 
     def _named(self, input: int) -> str:
         return stops.partition_named(*unlabelled(self._roster.label(input)))
@@ -115,7 +115,7 @@ class ShardTable:
         self._stored_bytes = 0
 
     def _lose_to(self, error: CodeError, where: str = "") -> None:
-        self.state.place(error)
+        self.state.blame(error)
         remedy = f"Its state is lost. Mend the code, {stops.rebuild(self.table.name)}"
         self.lose(stops.explained(error, where or self._so_far(), remedy), logged=False)
 
@@ -124,7 +124,7 @@ class ShardTable:
 
     def fail_reading(self, error: CodeError, *, asked_for: bool = False) -> None:
         """Some merging waits for a read. Copies that were `asked_for` by a query stop no table."""
-        if self.state.place(error) and error.method == "comb":
+        if self.state.blame(error) and error.method == "comb":
             self._lose_to(error)
         elif not (asked_for or self._unreadable):
             self._keep_unread(error)

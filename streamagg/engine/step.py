@@ -26,7 +26,12 @@ from streamagg.formats.records import Records
 from streamagg.tables.folding import count_rejects, fold
 from streamagg.tables.rejects import Reject
 from streamagg.tables.state import TableState
-from streamagg.tables.upserts.folding import Changes, by_expression, by_message_key, fold_changes
+from streamagg.tables.upserts.folding import (
+    KeyedRecords,
+    by_expression,
+    by_message_key,
+    fold_changes,
+)
 from streamagg.tables.upserts.latest import LatestRecords
 
 
@@ -83,7 +88,7 @@ def step(
 
 def _changes(
     states: Sequence[TableState], format: Format, partition: int, records: Records, decoded: Decoded
-) -> list[Changes]:
+) -> list[KeyedRecords]:
     """For each table of upserts. An expression may mean another key under another table's zone."""
     keys = [state.table.upsert and state.table.upsert.key for state in states]
     if not format.deletes_by_key:

@@ -48,13 +48,13 @@ class UpsertShardTable(ShardTable):
         """Every owner meets it at the same partial, so the log says it already."""
         self.lose(cause, logged=True)
 
-    def _place(self, input: int) -> tuple[str, int]:
+    def _partition(self, input: int) -> tuple[str, int]:
         return unlabelled(self._roster.label(input))
 
     def _has_siblings(self, input: int) -> bool:
-        topic = topic_of(self._place(input)[0])
+        topic = topic_of(self._partition(input)[0])
         others = self.frontiers.keys() - {input}
-        return any(topic_of(self._place(other)[0]) == topic for other in others)
+        return any(topic_of(self._partition(other)[0]) == topic for other in others)
 
     def _spelt(self, key: Column) -> str:
         if self.table.upsert and self.table.upsert.key is not None:

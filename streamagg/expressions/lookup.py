@@ -29,7 +29,7 @@ MISSING, AMBIGUOUS = -1, -2
 _ENOUGH = 20  # records that find no row, to warn with no better evidence
 _COMPARED = 10_000  # keys of each side, in search of two that nearly match
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class FileRows(Batch):
@@ -98,7 +98,7 @@ class Lookup:
                 self._judged = True
             elif why := self._other_column(values, numbers) or self._unlike_keys(values):
                 self._judged = True
-                _log.warning(
+                logger.warning(
                     f"the first records found no row of the lookup {self.name!r}, whose key is "
                     f"{self._key.flat_name!r}. {why}"
                 )

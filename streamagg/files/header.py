@@ -17,7 +17,7 @@ from streamagg.columns.arrays import Ints
 from streamagg.columns.column import Column
 from streamagg.errors import StreamaggError
 from streamagg.formats._matching import rows_equal_to
-from streamagg.formats.csv import Csv, check_delimiter, fold
+from streamagg.formats.csv import Csv, check_delimiter, normalised
 from streamagg.formats.decimals import is_number, is_word, survey
 from streamagg.formats.options import FormatOptions
 
@@ -117,7 +117,7 @@ def _read(rows: list[_Row], delimiter: str, names: Sequence[str] | None) -> _Rea
 
 
 def _spells(row: _Row, names: Sequence[str]) -> bool:
-    return [*map(fold, row.cells[: row.used])] == [*map(fold, names)]
+    return [*map(normalised, row.cells[: row.used])] == [*map(normalised, names)]
 
 
 def _header(rows: list[_Row]) -> _Row:

@@ -36,7 +36,7 @@ _FLAGS = ("format", "delimiter", "columns", "encoding", "decimal", "null", "no-q
 _OPTIONS = (*_FLAGS, "key")
 _FLAG = re.compile(rf"--({'|'.join(_FLAGS)})\b")
 
-_log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -179,10 +179,10 @@ def _read(name: str, path: str, reader: FileReader) -> tuple[_Rows, Callable[[in
     if format is None or not names:
         raise StreamaggError(f"{path} is empty")
     if not len(values):  # which a list of exceptions may well be, and so is a failed export
-        _log.warning("the lookup %r: %s has a header and no rows, so it gives null", name, path)
+        logger.warning("the lookup %r: %s has a header and no rows, so it gives null", name, path)
     for warning in rejections.csv_warnings.warnings():
         if "totals" not in warning:  # which are one more key here, and are never added up
-            _log.warning("the lookup %r: %s", name, warning)
+            logger.warning("the lookup %r: %s", name, warning)
 
     def locate(row: int) -> str:
         start, lines, spell = next(place for place in reversed(places) if place[0] <= row)

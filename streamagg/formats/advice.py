@@ -8,7 +8,7 @@ from streamagg.columns.causes import Cause, Code
 from streamagg.columns.text.units import removal
 from streamagg.formats import decimals
 from streamagg.formats.csv import Csv
-from streamagg.formats.debezium import Changes
+from streamagg.formats.debezium import ChangeEvents
 from streamagg.formats.events import bare
 from streamagg.formats.format import NULL_VALUE, Format
 
@@ -58,7 +58,7 @@ class Advice:
                     self._others[f"To read {value!r} without its unit, write {call}"] = None
                 self._has_unit = True
             elif number and not csv and is_connect_decimal(value):
-                self._others[NO_SCHEMA if isinstance(format, Changes) else _CONNECT] = None
+                self._others[NO_SCHEMA if isinstance(format, ChangeEvents) else _CONNECT] = None
 
     def lines(self) -> list[str]:
         if not (markers := sorted(self._markers)):

@@ -46,19 +46,21 @@ class Csv(FlatFormat):
         """Where no column has the very name, case and spacing do not matter."""
         name = field.flat_name
         indexes = [i for i, other in enumerate(self.names) if other == name]
-        indexes = indexes or [i for i, other in enumerate(self.names) if fold(other) == fold(name)]
+        indexes = indexes or [
+            i for i, other in enumerate(self.names) if normalised(other) == normalised(name)
+        ]
         if len(indexes) > 1:
             raise UsageError(f"{len(indexes)} columns are named {name!r}; rename all but one")
         if not indexes:
             for cells in self.first_rows:
-                if fold(name) in map(fold, cells):
+                if normalised(name) in map(normalised, cells):
                     raise UsageError(
                         f"there is no column {name!r} in {', '.join(self.names)!r}. If that is a "
                         f"title, give --columns {shlex.quote(','.join(filter(None, cells)))}"
                     )
             if advice := unmeant_field(name):
                 raise UsageError(f"there is no column {name!r}; {advice}")
-            if not self.quotes and fold(f'"{name}"') in map(fold, self.names):
+            if not self.quotes and normalised(f'"{name}"') in map(normalised, self.names):
                 raise UsageError(f"the column {name!r} is in quotes, so leave out --no-quotes")
             if whole := _containing(name, self.names):
                 raise UsageError(
@@ -137,8 +139,8 @@ class Csv(FlatFormat):
 
 def _containing(term: str, names: Sequence[str]) -> str | None:
     """A name such as bytes-sent, which an expression takes for arithmetic on this term."""
-    terms = {name: [*map(fold, re.split(r"[-+*/%]", name))] for name in names}
-    return next((name for name in names if fold(term) in terms[name]), None)
+    terms = {name: [*map(normalised, re.split(r"[-+*/%]", name))] for name in names}
+    return next((name for name in names if normalised(term) in terms[name]), None)
 
 
 def check_null(null: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -156,5 +158,5 @@ def check_delimiter(delimiter: str) -> str:
     return delimiter
 
 
-def fold(name: str) -> str:
+def normalised(name: str) -> str:
     return " ".join(name.replace("_", " ").casefold().split())

@@ -24,7 +24,7 @@ _NUMBER_OR_BASE64 = re.compile(rb"\+?\d+([eE]\+?\d+)?").fullmatch  # if its leng
 _FLATTENED = "If the events are flattened, give --envelope connect --upsert"
 
 
-class Changes(Format):
+class ChangeEvents(Format):
     """Events that each hold a row of a database's table, in the format `of_events`."""
 
     def __init__(self, of_events: Format) -> None:
@@ -59,7 +59,7 @@ class Changes(Format):
         return [*map(self.in_event, dict.fromkeys([*fields, *map(_column_of, fields)]))]
 
 
-class Flattened(Changes):
+class Flattened(ChangeEvents):
     """Rows as ExtractNewRecordState leaves them. It may mark a deleted one, and keep it."""
 
     def describe_values(self) -> str:
@@ -73,11 +73,11 @@ class Flattened(Changes):
         if self.deletes_by_key:
             return Decoded(batch, decoded.unread, np.union1d(decoded.deletes, offsets))
         cause = "it is marked __deleted, and only --upsert deletes rows, not --upsert-key"
-        causes = (events.placed(row, cause) for row in np.flatnonzero(deleted).tolist())
+        causes = (events.with_event_number(row, cause) for row in np.flatnonzero(deleted).tolist())
         return Decoded(batch, _in_order(decoded.unread, offsets, list(causes)))
 
 
-class Debezium(Changes):
+class Debezium(ChangeEvents):
     """A record's fields are those of its event's `after`."""
 
     def in_event(self, field: Field) -> Field:
@@ -111,7 +111,7 @@ class Debezium(Changes):
 
 def underlying(format: Format) -> Format:
     """The format that reads the bytes."""
-    return format.of_events if isinstance(format, Changes) else format
+    return format.of_events if isinstance(format, ChangeEvents) else format
 
 
 def _have_rows(events: Batch, puts: Mask, wanted: Sequence[Field]) -> Mask:
@@ -154,7 +154,7 @@ class _Rows(Picked):
     """The rows that some events hold. The `messages` are given if they may lack schemas."""
 
     def __init__(
-        self, format: Changes, events: Batch, rows: Ints, messages: Records | None = None
+        self, format: ChangeEvents, events: Batch, rows: Ints, messages: Records | None = None
     ) -> None:
         super().__init__(events, rows)
         self._in_event, self._messages = format.in_event, messages

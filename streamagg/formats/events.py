@@ -55,7 +55,7 @@ class Events(NamedTuple):
     origins: Ints  # the row of each one's message
     causes: dict[int, str]  # by row, for those that are known to be broken
 
-    def placed(self, row: int, cause: str) -> str:
+    def with_event_number(self, row: int, cause: str) -> str:
         """The cause, with which event it was if its message has several."""
         origin = self.origins[row]
         first, end = self.origins.searchsorted([origin, origin + 1]).tolist()

@@ -127,7 +127,7 @@ class Format(ABC):
             rows, deletes = rows[~tombstones], opened.records.offsets[rows[tombstones]]
         found = zip(rows.tolist(), faults[rows].tolist(), raw(values.take(rows)), strict=True)
         causes = (
-            batch.placed(row, opened.causes.get(row) or self._cause(fault, value))
+            batch.with_event_number(row, opened.causes.get(row) or self._cause(fault, value))
             for row, fault, value in found
         )
         offsets = opened.records.offsets[rows].tolist()
@@ -208,8 +208,8 @@ class _Parsed(Batch):
             return None
         return origin.topic if origin.life == 1 else f"{origin.topic} {origin.life:09}"
 
-    def placed(self, row: int, cause: str) -> str:
-        return self._events.placed(row, cause) if self._events else cause
+    def with_event_number(self, row: int, cause: str) -> str:
+        return self._events.with_event_number(row, cause) if self._events else cause
 
     def why_unread(self, field: Expression, row: int) -> str | None:
         if not isinstance(field, Field) or field.in_value:

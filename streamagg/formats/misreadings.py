@@ -17,7 +17,7 @@ from streamagg.columns.fields import KEY, METADATA, Field, Root
 from streamagg.columns.unfit import brief
 from streamagg.formats.advice import NO_SCHEMA, is_connect_decimal
 from streamagg.formats.binary.format import BinaryFormat
-from streamagg.formats.debezium import DELETED, Changes, underlying
+from streamagg.formats.debezium import DELETED, ChangeEvents, underlying
 from streamagg.formats.format import FlatFormat, Format, MissingSchemaError
 from streamagg.formats.json import Enveloped, Narrowed
 from streamagg.formats.keys import advice_on
@@ -53,7 +53,9 @@ class Misreadings:
     def note(self, format: Format, records: Records) -> list[str]:
         """The warnings that these records are the first to call for."""
         of_connect = isinstance(underlying(format), Enveloped)
-        keeps_deleted = (format.deletes_by_key or of_connect) and not isinstance(format, Changes)
+        keeps_deleted = (format.deletes_by_key or of_connect) and not isinstance(
+            format, ChangeEvents
+        )
         if self._deleted_unread and keeps_deleted:
             self._probes[DELETED], self._deleted_unread = _MARKED_DELETED, False
         typed = of_connect or isinstance(underlying(format), BinaryFormat)

@@ -6,7 +6,7 @@ from streamagg.errors import UsageError, unknown
 from streamagg.formats.avro.format import Avro, ConnectKeys
 from streamagg.formats.binary.format import BinaryFormat, SchemaKeys
 from streamagg.formats.csv import Csv, check_null
-from streamagg.formats.debezium import Changes, Debezium, Flattened, underlying
+from streamagg.formats.debezium import ChangeEvents, Debezium, Flattened, underlying
 from streamagg.formats.decimals import check_mark
 from streamagg.formats.format import Format
 from streamagg.formats.json import Enveloped, Json, JsonBatch
@@ -93,7 +93,7 @@ def once_decoded(format: Format) -> Format:
         return format
     json = Json()
     json.deletes_by_key = format.deletes_by_key
-    return type(format)(json) if isinstance(format, Changes) else json
+    return type(format)(json) if isinstance(format, ChangeEvents) else json
 
 
 def _of_keys(of_values: str, options: FormatOptions, topic: str) -> KeyFormat:

@@ -34,7 +34,7 @@ def outgoing(
             lines=block.lines[found.origins],
         )
         messages, causes = _messages(block, key, limit, found.causes, as_is=False)
-        causes = {row: found.placed(row, cause) for row, cause in causes.items()}
+        causes = {row: found.with_event_number(row, cause) for row, cause in causes.items()}
     rejections.add(block, [(int(block.lines[row]), cause) for row, cause in causes.items()])
     return messages
 

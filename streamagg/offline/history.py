@@ -122,7 +122,7 @@ class Solo(History):
         return self.answers()[_RESULT].row[_RESULT]
 
 
-def numbered(messages: Iterable[Message], topic: Topic) -> Iterator[Records]:
+def batches_of(messages: Iterable[Message], topic: Topic) -> Iterator[Records]:
     """One partition's messages, a batch at a time, from offset 0."""
     for block in blocks_of(messages, topic.message_format):
         yield replace(block.records, offsets=block.lines - 1)

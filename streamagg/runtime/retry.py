@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from streamagg.errors import StreamaggError, UnavailableError
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 _Result = TypeVar("_Result")
 
 _QUIET_SECONDS = 30
@@ -17,7 +17,7 @@ _quiet_until: dict[str, float] = {}
 
 # The simulator sets this to take its workers' subjects and warnings, and so to silence their log.
 listener: ContextVar[Callable[[str, str], None] | None] = ContextVar("listener", default=None)
-log.addFilter(lambda _: listener.get() is None)
+logger.addFilter(lambda _: listener.get() is None)
 
 
 def monotonic() -> float:
@@ -31,7 +31,7 @@ def warn_seldom(subject: str, message: str) -> None:
         tell(subject, message)
     elif time.monotonic() >= _quiet_until.get(subject, 0):
         _quiet_until[subject] = time.monotonic() + _QUIET_SECONDS
-        log.warning("%s", message)
+        logger.warning("%s", message)
 
 
 def warn_of(error: StreamaggError) -> None:

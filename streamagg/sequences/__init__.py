@@ -5,7 +5,7 @@ from typing import Any
 
 from streamagg.algebra.aggregator import Aggregator
 from streamagg.files.in_memory import Message
-from streamagg.offline.history import Solo, numbered
+from streamagg.offline.history import Solo, batches_of
 from streamagg.sequences.cost import Cost, measure
 from streamagg.sequences.grouping import collect, collect_by_hash, map_collect_reduce
 from streamagg.sequences.reductions import aggregate, iterate, reduce, scan
@@ -30,6 +30,6 @@ def run(aggregator: Aggregator[Any], records: Iterable[Message]) -> Any:
     Records are dicts, or JSON text. One that a table would reject raises StreamaggError.
     """
     solo = Solo(aggregator)
-    for piece in numbered(records, solo.topic):
+    for piece in batches_of(records, solo.topic):
         solo.seq(0, piece)
     return solo.result()

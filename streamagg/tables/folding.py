@@ -20,7 +20,7 @@ from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import Column
 from streamagg.columns.keys._index import KeyIndex
-from streamagg.tables.preparing import faults_of, keyed_rows, narrowed, passing_rows, rejects_of
+from streamagg.tables.preparing import bisected, faults_of, keyed_rows, passing_rows, rejects_of
 from streamagg.tables.rejects import Reject
 from streamagg.tables.result_rows import key_named
 from streamagg.tables.state import EXAMPLES, TableState
@@ -54,7 +54,7 @@ def fold(states: Sequence[TableState], batch: Batch) -> list[list[Reject]]:
             count_rejects(state, rejects)
     except CodeError as error:
         for state in states:
-            state.place(error)
+            state.blame(error)
         raise
     return [rejects for _, rejects in prepared]
 
@@ -76,7 +76,7 @@ def _prepare_all(state: TableState, batch: Batch) -> tuple[list[_Ready], list[Re
     if faults:
         batch = batch.take(np.delete(np.arange(len(batch)), list(faults)))
     prepare = partial(_prepare, table, dict(state.greatest))
-    return [ready for _, ready in narrowed(table, batch, prepare, rejects)], sorted(rejects)
+    return [ready for _, ready in bisected(table, batch, prepare, rejects)], sorted(rejects)
 
 
 def _prepare(table: Table, greatest: dict[int, int], batch: Batch) -> _Ready:

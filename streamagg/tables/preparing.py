@@ -19,7 +19,7 @@ from streamagg.errors import UnavailableError
 from streamagg.tables.clauses import SPLITTERS
 from streamagg.tables.rejects import Reject
 from streamagg.tables.table import Table
-from streamagg.tables.unnesting import Rows, unnested
+from streamagg.tables.unnesting import UnnestedRows, unnested
 from streamagg.tables.views import Mapped, Timed, without_decimals
 from streamagg.tables.windows.timing import Timing, time_rows
 
@@ -60,7 +60,7 @@ def precompute_keys(table: Table, batch: Batch) -> None:
         _keyed(table, _rows(table, batch).batch)
 
 
-def _rows(table: Table, records: Batch) -> Rows:
+def _rows(table: Table, records: Batch) -> UnnestedRows:
     """What the table's expressions read."""
     if not table.exact_decimals:
         records = without_decimals(records, table.reads)
@@ -101,11 +101,11 @@ def rejects_of(batch: Batch, faults: Mapping[int, str]) -> list[Reject]:
     if not faults:
         return []
     partition, offsets = batch.input, batch.offsets[list(faults)].tolist()
-    causes = map(batch.placed, faults, faults.values())
+    causes = map(batch.with_event_number, faults, faults.values())
     return [Reject(partition, *pair) for pair in zip(offsets, causes, strict=True)]
 
 
-def narrowed(
+def bisected(
     table: Table, batch: Batch, prepare: Callable[[Batch], _Ready], rejects: list[Reject]
 ) -> Iterator[tuple[int, _Ready]]:
     """Halve a batch that the user's code fails on, down to the records that cause it.

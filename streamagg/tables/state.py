@@ -87,7 +87,7 @@ class TableState:
         try:
             groups = self._comb_rows(other)
         except CodeError as error:
-            self.place(error)
+            self.blame(error)
             raise
         self.reject(other.rejected, other.rejects)
         self.missing += other.missing
@@ -102,7 +102,7 @@ class TableState:
             states.comb(groups, theirs)
         return groups
 
-    def place(self, error: CodeError) -> bool:
+    def blame(self, error: CodeError) -> bool:
         """Tell an error where it was. Returns whether that was in these states, and not a copy."""
         for column, states in self.states.items():
             if states is error.home:
@@ -160,7 +160,7 @@ class TableState:
         try:
             return self._stored_or_blamed(groups, counts=counts)
         except CodeError as error:
-            self.place(error)
+            self.blame(error)
             raise
 
     def _stored_or_blamed(self, groups: Ints, *, counts: bool) -> bytes:

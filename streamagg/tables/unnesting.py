@@ -39,18 +39,18 @@ def with_reads(
     return tuple(reversed(shared)), list(dict.fromkeys(fields))
 
 
-class Rows(NamedTuple):
+class UnnestedRows(NamedTuple):
     batch: Batch
     records: Ints | None  # the record that each row is from, unless they are the same
     faults: dict[int, str]  # of the records that cannot be unnested
 
 
-def unnested(records: Batch, unnests: Sequence[Unnest]) -> Rows:
-    rows = Rows(records, None, {})
+def unnested(records: Batch, unnests: Sequence[Unnest]) -> UnnestedRows:
+    rows = UnnestedRows(records, None, {})
     for each in unnests:
         origins = np.arange(len(records)) if rows.records is None else rows.records
         view = _Unnested.shared(rows.batch, each, each, origins)
-        rows = Rows(view, origins[view.origins], view.unfit | rows.faults)
+        rows = UnnestedRows(view, origins[view.origins], view.unfit | rows.faults)
     return rows
 
 

@@ -61,7 +61,7 @@ class _Sweep:
             self._has_row[numbers] = records.values.kinds[::-1][last] != NULL
         self.offset = fetched.end
 
-    def strays(self) -> Column:
+    def stale_keys(self) -> Column:
         return self._keys.keys.take(np.flatnonzero(self._has_row & ~self._ours))
 
 
@@ -177,7 +177,9 @@ class Emitter:
                 fetched.end == fetched.offset or monotonic() > deadline
             ):
                 return
-        await self._send(await self._executor(lambda: self._encoder().tombstones(sweep.strays())))
+        await self._send(
+            await self._executor(lambda: self._encoder().tombstones(sweep.stale_keys()))
+        )
         self._sweep = None
 
     async def _send(self, batches: list[Messages]) -> None:

@@ -19,7 +19,7 @@ from streamagg.worker.interfaces import (
 
 LONG_POLL = 0.5  # seconds
 _SCAN_BYTES = 2 << 20
-_SCAN_PATIENCE = 60  # seconds of failures, after which a scan gives up what it has read
+_SCAN_TIMEOUT = 60  # seconds of failures, after which a scan gives up what it has read
 
 Arrived: TypeAlias = list[tuple[Response, Asked]]
 
@@ -49,12 +49,12 @@ async def scan(
     while start < end:
         try:
             fetched = await fetch(log, topic, partition, start, LONG_POLL)
-            if fetched.end == start and monotonic() > progressed + _SCAN_PATIENCE:
+            if fetched.end == start and monotonic() > progressed + _SCAN_TIMEOUT:
                 raise OutOfRangeError(topic, partition, start)
         except (MissingTopicError, OutOfRangeError):
             raise
         except UnavailableError as error:
-            if monotonic() > progressed + _SCAN_PATIENCE:
+            if monotonic() > progressed + _SCAN_TIMEOUT:
                 raise
             await back_off(error)
             continue

@@ -13,7 +13,7 @@ from streamagg.job.job import Job
 from streamagg.job.suggestions import suggest
 from streamagg.runtime.retry import warn_seldom
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 
 _ENOUGH = 20  # records to judge the share of rejects by
 
@@ -35,9 +35,9 @@ class InputWarnings:
             if field not in self._suspected:
                 self._suspected.add(field)
                 question = suggest(self._job, field, self._format, records)
-                log.warning("no record so far has the field %r; %s", field, question)
+                logger.warning("no record so far has the field %r; %s", field, question)
         for warning in self._misreadings.note(self._format, records):
-            log.warning("%s", warning)
+            logger.warning("%s", warning)
         self._advice.note(self._format, (reject.cause for reject in outcome.rejects))
         rejected = {(reject.offset, event_number(reject.cause)) for reject in outcome.rejects}
         tombstones = int((records.values.kinds == NULL).sum()) if outcome.rejects else 0
@@ -57,6 +57,6 @@ class InputWarnings:
         for line in self._advice.lines():
             if line not in self._advised:
                 self._advised.add(line)
-                log.warning("records are being rejected. %s", line)
+                logger.warning("records are being rejected. %s", line)
         if judging:
             self._records = self._rejected = 0

@@ -152,7 +152,7 @@ class Share(NamedTuple):
 Assignment: TypeAlias = Mapping[str, Share]
 """Each member's share, by its URL."""
 
-Merged: TypeAlias = Callable[[], Mapping[tuple[str, int], int]]
+MergedOffsets: TypeAlias = Callable[[], Mapping[tuple[str, int], int]]
 """Gives the offset in each of a worker's topics and partitions that every shard has reached."""
 
 
@@ -163,7 +163,7 @@ class Membership(Protocol):
     def url(self) -> str:
         """This worker's, as an assignment spells it."""
 
-    async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
+    async def run(self, assigned: Callable[[Assignment], None], merged: MergedOffsets) -> None:
         """Stay in the group until cancelled, and commit the `merged` offsets for lag tools."""
 
 

@@ -161,7 +161,7 @@ class Processing:
         if self._deletes:
             self._deletes.note_folded(arrived)
         self._guard.trust(processor.ends())
-        await self._meet(errors)
+        await self._handle_errors(errors)
 
     def _note_ends(self, response: Response, asked: Asked, answered: int) -> None:
         for each in response.fetched:
@@ -216,7 +216,7 @@ class Processing:
             self._warnings.note(outcome, records)
             self._letters.add(records, outcome.rejects)
 
-    async def _meet(self, errors: list[UnavailableError]) -> None:
+    async def _handle_errors(self, errors: list[UnavailableError]) -> None:
         for error in errors:
             if not isinstance(error, OutOfRangeError):
                 await back_off(error)

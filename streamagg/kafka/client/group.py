@@ -16,7 +16,7 @@ from streamagg.kafka.client.connection import REQUEST_SECONDS
 from streamagg.kafka.client.pool import Pool
 from streamagg.kafka.security.refusals import ExplainedError
 from streamagg.runtime.retry import retry_forever, warn_of
-from streamagg.worker.interfaces import Assignment, Merged, Share
+from streamagg.worker.interfaces import Assignment, MergedOffsets, Share
 
 _COMMIT_SECONDS = 1
 _LOOK_EVERY, _LOOK_FOR_EACH = 2000, 10  # milliseconds between looks for added partitions, at least
@@ -43,10 +43,10 @@ class Group:
     def url(self) -> str:
         return str(self._assignor._url).rstrip("/")
 
-    async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
+    async def run(self, assigned: Callable[[Assignment], None], merged: MergedOffsets) -> None:
         await retry_forever(lambda: self._stay(assigned, merged))
 
-    async def _stay(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
+    async def _stay(self, assigned: Callable[[Assignment], None], merged: MergedOffsets) -> None:
         consumer = AIOKafkaConsumer(
             request_timeout_ms=REQUEST_SECONDS * 1000,
             group_id=self._names.group,

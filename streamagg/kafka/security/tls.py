@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from streamagg.errors import UsageError
 from streamagg.kafka.security.properties import Properties, Property, read_file
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 
 _JAVA_STORES = {b"\xfe\xed\xfe\xed": "JKS", b"\xce\xce\xce\xce": "JCEKS"}
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
@@ -33,7 +33,7 @@ def tls_context(properties: Properties) -> ssl.SSLContext:
     if check := properties.get("check_name"):
         context.check_hostname = bool(check.value) and check.choice("https", "none") == "https"
     if (check := properties.get("check_certificate")) and check.choice("true", "false") == "false":
-        log.warning("%s is false, so anyone on the way can pose as the broker", check)
+        logger.warning("%s is false, so anyone on the way can pose as the broker", check)
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     _trust(context, properties)
     if "key" in properties or "certificate" in properties:

@@ -17,7 +17,7 @@ from streamagg.tables.query.panes import PaneRows, Panes
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import Query
 from streamagg.tables.query.scan import Scan
-from streamagg.tables.query.window_changes import News, window_rows
+from streamagg.tables.query.window_changes import WindowChanges, window_rows
 from streamagg.tables.result_rows import WindowRows
 from streamagg.tables.stamps import Version
 from streamagg.tables.state import StoredState, TableState
@@ -61,7 +61,7 @@ class FixedAssembly(Assembly):
         news = None
         if since is not None:
             changed, closed = self.stamps.mask_since(since.merges), since.first_open
-            news = News(self._panes, changed, range(closed, self.first_open()))
+            news = WindowChanges(self._panes, changed, range(closed, self.first_open()))
         return FixedScan(self._keys, self.state.snapshot(work), self._panes, self.version(), news)
 
     def row_count(self) -> int:

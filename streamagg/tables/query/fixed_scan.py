@@ -15,7 +15,7 @@ from streamagg.tables.query.panes import PaneRows, Panes, Run
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.scan import Piece, Pieces, Scan
 from streamagg.tables.query.spellings import cursor
-from streamagg.tables.query.window_changes import News
+from streamagg.tables.query.window_changes import WindowChanges
 from streamagg.tables.result_rows import ResultRows, WindowRows
 from streamagg.tables.stamps import Version
 from streamagg.tables.windows.window import LAST
@@ -30,7 +30,7 @@ class FixedScan(Scan):
         states: Mapping[str, States],
         panes: Panes,
         version: Version,
-        news: News | None,
+        news: WindowChanges | None,
     ) -> None:
         self._panes, self._windowing, self._pane_rows = panes, panes.windowing, panes.rows()
         self._version, self._window_news = version, news

@@ -62,10 +62,10 @@ class Picker:
     def _add(self, rows: ResultRows, *, removed: bool) -> None:
         if not len(rows):
             return
-        marks = self._marks(rows)
-        if (left := self._not_ruled_out(marks)) is not None:
-            rows, marks = rows.take(left), marks.take(left)
-        chosen = _best(self._plan, marks, self._settled)
+        sorted_by = self._sort_columns(rows)
+        if (left := self._not_ruled_out(sorted_by)) is not None:
+            rows, sorted_by = rows.take(left), sorted_by.take(left)
+        chosen = _best(self._plan, sorted_by, self._settled)
         if not len(rows := rows.take(chosen)):
             return
         table = self._plan.table
@@ -73,31 +73,31 @@ class Picker:
         shown = {name: columns.get(name, Column.blank(len(rows))) for name in table.columns}
         if removed:
             shown[_REMOVED] = Column.of_truths(np.ones(len(rows), bool))
-        part = ResultSet(shown | marks.take(chosen).columns).compact()
+        part = ResultSet(shown | sorted_by.take(chosen).columns).compact()
         self._parts.append(part)
         self._size, self.nbytes = self._size + len(part), self.nbytes + part.nbytes
 
-    def _marks(self, rows: ResultRows) -> ResultSet:
-        plan, batch, marks = self._plan, ResultBatch(rows), {_ORDER: rows.sort_keys()}
+    def _sort_columns(self, rows: ResultRows) -> ResultSet:
+        plan, batch, sorted_by = self._plan, ResultBatch(rows), {_ORDER: rows.sort_keys()}
         if plan.ranking:
-            marks[_SCORE] = batch.column(*plan.score)
+            sorted_by[_SCORE] = batch.column(*plan.score)
         if plan.has_sections:
             values = [batch.named(column) for column in plan.per]
             if any(JSON in each.kinds for each in values):
                 raise UsageError("per takes columns of single values, not of arrays or objects")
-            marks[_SECTION] = rows.in_windows(_keys.encode(values, len(rows)))
-        return ResultSet(marks)
+            sorted_by[_SECTION] = rows.in_windows(_keys.encode(values, len(rows)))
+        return ResultSet(sorted_by)
 
-    def _not_ruled_out(self, marks: ResultSet) -> Ints | None:
+    def _not_ruled_out(self, sorted_by: ResultSet) -> Ints | None:
         """Of many rows, most need only be compared with the last of the top rows so far."""
         plan, best = self._plan, self._parts[0]
         if plan.cursor is not None:
-            later = comes_after(marks[_paged_by(plan)], plan.cursor)
+            later = comes_after(sorted_by[_paged_by(plan)], plan.cursor)
             return None if later.all() else np.flatnonzero(later)
         if not plan.ranking or plan.has_sections or len(best) < plan.ranking.rows:
             return None
         last = best.take(slice(-1, None))
-        these, bar = (marks[_SCORE], marks[_ORDER]), (last[_SCORE], last[_ORDER])
+        these, bar = (sorted_by[_SCORE], sorted_by[_ORDER]), (last[_SCORE], last[_ORDER])
         return np.flatnonzero(~beaten(*these, *bar, ascending=plan.ranking.ascending))
 
     def _pick_again(self) -> None:
@@ -124,16 +124,16 @@ def _paged_by(plan: Plan) -> str:
     return _SECTION if plan.ranking else _ORDER
 
 
-def _best(plan: Plan, marks: ResultSet, settled: int = 0) -> Rows:
+def _best(plan: Plan, sorted_by: ResultSet, settled: int = 0) -> Rows:
     """The rows in their order, with one row or section more than a page has room for."""
     if not plan.ranking:
-        keys, count = marks[_ORDER], plan.room + 1 - settled
+        keys, count = sorted_by[_ORDER], plan.room + 1 - settled
         return slice(count) if are_in_order([keys]) else sort_order(keys)[:count]
     if not plan.has_sections:
-        return ranked(plan.ranking, marks[_SCORE], marks[_ORDER])
-    sections = ranks_of(marks[_SECTION])
+        return ranked(plan.ranking, sorted_by[_SCORE], sorted_by[_ORDER])
+    sections = ranks_of(sorted_by[_SECTION])
     rows = np.flatnonzero(sections <= plan.room)
-    values, keys = marks[_SCORE].take(rows), marks[_ORDER].take(rows)
+    values, keys = sorted_by[_SCORE].take(rows), sorted_by[_ORDER].take(rows)
     return rows[ranked_in_sections(plan.ranking, values, keys, sections[rows])]
 
 

@@ -26,7 +26,7 @@ def window_rows(
     if start >= stop or not len(rows.groups):
         return
     if changed and windowing.overlap > 1:
-        changes, reach = _Changes(rows), windowing.size // windowing.pane
+        changes, reach = _ChangedPanes(rows), windowing.size // windowing.pane
         rows = changes.near(panes.rows().between(*ends), reach)
     known = len(panes.state)
     most_keys = min(len(rows.groups), len(panes.keys))
@@ -59,12 +59,12 @@ def _with_newer(panes: Panes, rows: PaneRows, known: int, start: int, stop: int)
     return PaneRows(*map(np.concatenate, zip(rows, newer, strict=True)))
 
 
-class News:
+class WindowChanges:
     """The rows of windows that have a changed pane, or that have become final."""
 
     def __init__(self, panes: Panes, changed: Mask, finalised: range) -> None:
         self._panes, self._windowing, self._finalised = panes, panes.windowing, finalised
-        self._changes = _Changes(panes.rows().take(changed[panes.rows().groups]))
+        self._changes = _ChangedPanes(panes.rows().take(changed[panes.rows().groups]))
 
     def needs(self, rows: PaneRows) -> PaneRows:
         """Those of some pane rows that they are made of."""
@@ -82,7 +82,7 @@ class News:
         return closed | self._changes.any_in(keys, *spans)
 
 
-class _Changes:
+class _ChangedPanes:
     def __init__(self, changed: PaneRows) -> None:
         self._panes, ranks = np.unique(changed.panes, return_inverse=True)
         self._ids = np.sort(changed.keys * len(self._panes) + ranks)

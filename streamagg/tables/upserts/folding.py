@@ -18,7 +18,7 @@ from streamagg.columns.keys import _keys
 from streamagg.columns.needs import Need
 from streamagg.tables.folding import count_rejects, seq_passing
 from streamagg.tables.keeping import KeptRows
-from streamagg.tables.preparing import faults_of, keyed_rows, narrowed, rejects_of
+from streamagg.tables.preparing import bisected, faults_of, keyed_rows, rejects_of
 from streamagg.tables.rejects import Reject
 from streamagg.tables.table import Table
 from streamagg.tables.upserts.latest import LatestRecords, NewRows
@@ -29,7 +29,7 @@ _NO_KEY = (
 )
 
 
-class Changes(NamedTuple):
+class KeyedRecords(NamedTuple):
     """The records of one input that have a key, in order."""
 
     keys: Column
@@ -49,10 +49,10 @@ def by_message_key(
     unread: Ints,
     deletes: Ints,
     truncates: Ints,
-) -> Changes:
+) -> KeyedRecords:
     """Of some messages, given the offsets of those that are not in the batch for each reason."""
     if len(batch) == len(offsets) and NULL not in keys.kinds:
-        return Changes(keys, deletes, batch, np.arange(len(batch)), [])
+        return KeyedRecords(keys, deletes, batch, np.arange(len(batch)), [])
     read, deleting, wanted = (np.zeros(len(offsets), bool) for _ in range(3))
     deleting[offsets.searchsorted(deletes)] = wanted[offsets.searchsorted(unread)] = True
     gapless = len(offsets) and offsets[-1] - offsets[0] < len(offsets)
@@ -60,7 +60,7 @@ def by_message_key(
     keyed = keys.kinds != NULL
     rejects = [Reject(input, at, _NO_KEY) for at in offsets[(read | deleting) & ~keyed].tolist()]
     wanted = (wanted | read | deleting) & keyed & (offsets > truncates.max(initial=-1))
-    return Changes(
+    return KeyedRecords(
         keys.take(np.flatnonzero(wanted)),
         np.flatnonzero(deleting[wanted]),
         batch if wanted[read].all() else batch.take(wanted[read]),
@@ -70,14 +70,14 @@ def by_message_key(
     )
 
 
-def by_expression(key: Expression, batch: Batch) -> Changes:
+def by_expression(key: Expression, batch: Batch) -> KeyedRecords:
     values = batch.column(key, Need.SCALAR)
     nulls = np.flatnonzero(values.kinds == NULL).tolist()
     faults = dict.fromkeys(nulls, f"{key} is null, so it cannot be the --upsert-key")
     faults |= batch.faults(key, Need.SCALAR)
     fit = np.delete(np.arange(len(batch)), list(faults))
     keys, rest = _keys.encode([values.take(fit)], len(fit)), batch.take(fit) if faults else batch
-    return Changes(keys, fit[:0], rest, np.arange(len(fit)), rejects_of(batch, faults))
+    return KeyedRecords(keys, fit[:0], rest, np.arange(len(fit)), rejects_of(batch, faults))
 
 
 class _Ready(NamedTuple):
@@ -89,7 +89,7 @@ class _Ready(NamedTuple):
 
 
 def fold_changes(
-    states: Sequence[LatestRecords], input: int, of_each: Sequence[Changes]
+    states: Sequence[LatestRecords], input: int, of_each: Sequence[KeyedRecords]
 ) -> list[list[Reject]]:
     """Returns the records that each table left out."""
     prepared = []
@@ -121,7 +121,7 @@ def _prepare_all(table: Table, batch: Batch, rejects: list[Reject]) -> Iterator[
     if table.map:
         parts = [(one, batch.take(one)) for one in fit[:, None]]
     for records, part in parts:
-        for first, ready in narrowed(table, part, partial(_prepare, table), rejects):
+        for first, ready in bisected(table, part, partial(_prepare, table), rejects):
             yield ready._replace(records=records[first:].take(ready.records))
 
 

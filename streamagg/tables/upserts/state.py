@@ -111,8 +111,8 @@ class UpsertState(TableState):
         changed = [self._empty(keys)] if upserts.truncates else []
         numbers = keys.numbers(upserts.keys)
         owners = keys.owners.take(numbers)
-        if len(strays := np.flatnonzero((owners != 0) & (owners != upserts.input + 1))):
-            raise SecondInputError(upserts.keys.take(strays[:1]), int(owners[strays[0]]) - 1)
+        if len(elsewhere := np.flatnonzero((owners != 0) & (owners != upserts.input + 1))):
+            raise SecondInputError(upserts.keys.take(elsewhere[:1]), int(owners[elsewhere[0]]) - 1)
         groups, living = self.groups_of(group_keys), upserts.sizes != DELETED
         self._save(groups)
         rows, left = self._replace(keys, numbers, upserts.sizes * living, groups[upserts.groups])

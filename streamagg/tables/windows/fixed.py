@@ -81,18 +81,18 @@ class FixedWindowing(Windowing):
         panes.size = panes.step = self.pane
         return panes
 
-    def _marks(self, times: Ints) -> Ints:
+    def _on_scale(self, times: Ints) -> Ints:
         """Where some times are on the scale that the size and the step are measured on."""
         if self._shift is None:
             return self.zone.clock(times) - self._origin
         return times + (self._shift - self._origin)
 
-    def _reaching(self, marks: Ints) -> Ints:
-        clock = marks + self._origin
+    def _reaching(self, points: Ints) -> Ints:
+        clock = points + self._origin
         return self.zone.reaching(clock) if self._shift is None else clock - self._shift
 
     def panes_at(self, times: Ints) -> Ints:
-        return self._marks(times) // self.pane
+        return self._on_scale(times) // self.pane
 
     def first_window(self, panes: _Numbers) -> _Numbers:
         return (panes - self.size // self.pane) // (self.step // self.pane) + 1
@@ -137,9 +137,9 @@ class FixedWindowing(Windowing):
     def _unit(self) -> str:
         return "milliseconds" if self.pane % SECOND else "seconds"
 
-    def _spelt(self, marks: Ints) -> Column:
-        marks, inverse = np.unique(marks, return_inverse=True)
-        moments = map(self.zone.moment, self._reaching(marks).tolist())
+    def _spelt(self, points: Ints) -> Column:
+        points, inverse = np.unique(points, return_inverse=True)
+        moments = map(self.zone.moment, self._reaching(points).tolist())
         return Column.of([each.isoformat(timespec=self._unit) for each in moments]).take(inverse)
 
 
@@ -166,15 +166,15 @@ class MonthlyWindowing(FixedWindowing):
         size, step = self.size * _MEAN_MONTH, self.step * _MEAN_MONTH
         return WindowSummary(size, step, self.zone.name, super().summary().grace, "months")
 
-    def _marks(self, times: Ints) -> Ints:
+    def _on_scale(self, times: Ints) -> Ints:
         days = self.zone.clock(times) // DAY
         if len(days) and (last := days.max()) - (first := days.min()) < len(days):
             months: Ints = _months(np.arange(first, last + 1))[days - first]  # a look-up is faster
             return months
         return _months(days)
 
-    def _reaching(self, marks: Ints) -> Ints:
-        return self.zone.reaching(marks.astype("M8[M]").astype("M8[us]").view(np.int64))
+    def _reaching(self, points: Ints) -> Ints:
+        return self.zone.reaching(points.astype("M8[M]").astype("M8[us]").view(np.int64))
 
 
 def _months(days: Ints) -> Ints:

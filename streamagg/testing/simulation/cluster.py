@@ -20,7 +20,7 @@ from streamagg.testing.simulation.brokers import Brokers
 from streamagg.testing.simulation.process import Process
 from streamagg.worker.interfaces import Share
 
-_PATIENCE = 15  # seconds for which a cluster with no faults may make no progress
+_GIVE_UP_AFTER = 15  # seconds for which a cluster with no faults may make no progress
 _LONGEST_STALL = 4.0
 _LONGEST_REBALANCE = 0.5
 
@@ -157,7 +157,7 @@ class Cluster:
     def settle(self) -> None:
         """Run until every table has reached the end of the input, or has stopped."""
         end = self.end()
-        known, deadline = list[Position](), self.scheduler.time + _PATIENCE
+        known, deadline = list[Position](), self.scheduler.time + _GIVE_UP_AFTER
         while self.scheduler.time < deadline:
             self.scheduler.run(0.25)
             live = self.live().values()
@@ -166,7 +166,7 @@ class Cluster:
             if len(live) == self.job.shards and all(each.covers(end) for each in positions):
                 return
             if positions != known:
-                known, deadline = positions, self.scheduler.time + _PATIENCE
+                known, deadline = positions, self.scheduler.time + _GIVE_UP_AFTER
         reason = self.last_warning.removesuffix("; trying again")
         raise UnavailableError(f"the tables did not reach the end of the input: {reason}")
 

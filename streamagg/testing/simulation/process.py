@@ -18,7 +18,7 @@ from streamagg.testing.simulation.brokers import Brokers
 from streamagg.testing.simulation.network import SimulatedLog
 from streamagg.testing.simulation.scheduler import Loop, outside_any_loop
 from streamagg.worker.gathering import Gatherer
-from streamagg.worker.interfaces import Assignment, Delivery, Merged, ShardRequest
+from streamagg.worker.interfaces import Assignment, Delivery, MergedOffsets, ShardRequest
 from streamagg.worker.worker import Worker
 
 _Arguments = ParamSpec("_Arguments")
@@ -100,7 +100,7 @@ class _Membership:
             self._assignment = assignment
             self._assigned(assignment)
 
-    async def run(self, assigned: Callable[[Assignment], None], merged: Merged) -> None:
+    async def run(self, assigned: Callable[[Assignment], None], merged: MergedOffsets) -> None:
         self._assigned = assigned
         if self._assignment:
             assigned(self._assignment)

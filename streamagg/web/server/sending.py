@@ -10,7 +10,7 @@ from aiohttp import web
 from streamagg.errors import StreamaggError
 from streamagg.worker.query_budget import QueryBudget
 
-log = logging.getLogger("streamagg")
+logger = logging.getLogger("streamagg")
 
 LONGEST_STALL = 300  # seconds for which the reader of a stream may take nothing
 _LONGEST_PAUSE = 30  # and the reader of one answer, which no person paces
@@ -73,4 +73,4 @@ async def _write(response: web.StreamResponse, data: bytes, timeout: float) -> N
 def note_failure(request: web.Request, error: Exception) -> None:
     """Our own errors are for the one who asked. A user's `result` may raise any other."""
     if not isinstance(error, StreamaggError):
-        log.error("cannot answer %r", request.path, exc_info=error)
+        logger.error("cannot answer %r", request.path, exc_info=error)

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from streamagg.aggregators.places import Places
+from streamagg.aggregators.input_order import InputOrder
 from streamagg.algebra import storage
 from streamagg.columns.column import Column
 from streamagg.formats.json import Json
@@ -73,6 +73,6 @@ def test_any_order_of_folding_and_merging_gives_one_answer(seed):
 )
 def test_damaged_topics_are_refused(stored):
     held = np.array([3, 1 << 32])
-    Places().load([["a", "b"]], held)
+    InputOrder().load([["a", "b"]], held)
     with pytest.raises(ValueError, match="damaged"):
-        Places().load(stored, held)
+        InputOrder().load(stored, held)

@@ -11,7 +11,7 @@ from streamagg.columns.batch import Batch
 _PARTITION_BITS = 32
 
 
-class Places:
+class InputOrder:
     """Gives each partition of each topic an integer that sorts as the two do.
 
     It is `rank << 32 | partition`, where `rank` is the topic's among those that this state has
@@ -33,7 +33,7 @@ class Places:
         self._admit([topic], held)
         return batch.partitions | self.topics.index(topic) << _PARTITION_BITS
 
-    def adopt(self, other: "Places", theirs: Ints, *held: Ints) -> Ints:
+    def adopt(self, other: "InputOrder", theirs: Ints, *held: Ints) -> Ints:
         """Another state's integers, as ours."""
         if not other.topics:
             return theirs
