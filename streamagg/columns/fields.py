@@ -3,9 +3,11 @@
 import enum
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from streamagg.errors import UsageError
+
+FieldPath: TypeAlias = tuple[str | int, ...]
 
 QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _WORD = r"""[^\s.\[\]()"',+*/%<>=!-]+"""
@@ -28,7 +30,7 @@ class Root(enum.StrEnum):
 class Field(NamedTuple):
     """The names and array indexes that lead from a record to a value."""
 
-    path: tuple[str | int, ...]
+    path: FieldPath
     root: Root = Root.VALUE
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from streamagg.columns.batch import Computed, Expression, type_of
-from streamagg.columns.fields import Field, is_field, parse_field
+from streamagg.columns.fields import Field, FieldPath, is_field, parse_field
 from streamagg.columns.needs import Need
 from streamagg.columns.types import Type
 from streamagg.errors import UsageError, unknown
@@ -156,7 +156,7 @@ class Builder:
         return function.build(Call(name, arguments, self._scope))
 
     def _inside(self, node: ast.expr) -> Expression:
-        steps: paths.Steps = ()
+        steps: FieldPath = ()
         while not self._is_lookup(node) and (last := self._last_steps(node)):
             node, steps = last[0], last[1] + steps
         match node:
@@ -181,7 +181,7 @@ class Builder:
                 return name in self._fields
         return False
 
-    def _last_steps(self, node: ast.expr) -> tuple[ast.expr, paths.Steps] | None:
+    def _last_steps(self, node: ast.expr) -> tuple[ast.expr, FieldPath] | None:
         match node:
             case ast.Attribute(whole, name) if name in self._fields:
                 return whole, self._fields[name].path
@@ -219,7 +219,7 @@ def _constant(value: Any, source: str) -> Constant:
     raise UsageError("a constant must be a finite number, or valid text")
 
 
-def path_into(whole: Expression, steps: paths.Steps) -> Expression:
+def path_into(whole: Expression, steps: FieldPath) -> Expression:
     if isinstance(whole, Field):
         return whole._replace(path=whole.path + steps)
     if isinstance(whole, paths.Path):

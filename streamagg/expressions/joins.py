@@ -6,7 +6,7 @@ import numpy as np
 
 from streamagg.columns.batch import Batch, Computed, Expression
 from streamagg.columns.column import BAD, INT, Column
-from streamagg.columns.fields import Field
+from streamagg.columns.fields import Field, FieldPath
 from streamagg.columns.needs import Need
 from streamagg.columns.types import Type
 from streamagg.columns.unfit import brief
@@ -15,11 +15,10 @@ from streamagg.expressions import syntax
 from streamagg.expressions.comparing import Comparison
 from streamagg.expressions.lookup import AMBIGUOUS, Lookup
 from streamagg.expressions.operation import spelt
-from streamagg.expressions.paths import Steps
 from streamagg.expressions.scope import Scope
 
 
-def joined(name: str, key: Expression, steps: Steps, scope: Scope) -> Computed:
+def joined(name: str, key: Expression, steps: FieldPath, scope: Scope) -> Computed:
     text = f"{name}[{spelt(key)}]"
     if scope.lookups is None:
         return _Unbound(text + syntax.spell_steps(steps), [(key, None)])

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import Sequence
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch, Computed, Expression, type_of
 from streamagg.columns.column import BAD, INT, JSON, NULL, TEXT, Column
+from streamagg.columns.fields import FieldPath
 from streamagg.columns.json import _json
 from streamagg.columns.json._json import members
 from streamagg.columns.needs import Need
@@ -19,10 +19,8 @@ from streamagg.errors import UsageError
 from streamagg.expressions import syntax
 from streamagg.expressions.operation import Constant, Operation, spelt
 
-Steps: TypeAlias = tuple[str | int, ...]
 
-
-def follow(values: Column, paths: Sequence[Steps], *, digits: bool = False) -> list[Column]:
+def follow(values: Column, paths: Sequence[FieldPath], *, digits: bool = False) -> list[Column]:
     """The values at each of some distinct paths, none empty, in arrays and objects."""
     nested = Column(values.kinds * (values.kinds == JSON), values.cells, values.heap)
     columns, _ = _json.parse(nested, list(paths), digits, False)
@@ -35,7 +33,7 @@ def follow(values: Column, paths: Sequence[Steps], *, digits: bool = False) -> l
 class Path(Computed):
     """If it is `in_text`, any text is read as JSON first."""
 
-    def __init__(self, whole: Expression, steps: Steps, *, in_text: bool = False) -> None:
+    def __init__(self, whole: Expression, steps: FieldPath, *, in_text: bool = False) -> None:
         text = f"json({spelt(whole)})" if in_text else spelt(whole)
         super().__init__(text + syntax.spell_steps(steps), [(whole, Need.VALUE)])
         self.whole, self.steps, self.in_text = whole, steps, in_text

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from streamagg.columns._values import encode_json
-from streamagg.columns.fields import QUOTED, ROOTED, Field, Root, parse_field
+from streamagg.columns.fields import QUOTED, ROOTED, Field, FieldPath, Root, parse_field
 from streamagg.errors import UsageError
 
 LONGEST = 100_000  # characters
@@ -125,7 +125,7 @@ def spell(field: Field) -> str:
     return f"field({first})" + "".join(f"[{step}]" for step in rest)
 
 
-def spell_steps(steps: tuple[str | int, ...]) -> str:
+def spell_steps(steps: FieldPath) -> str:
     """A path, as it is written after a value."""
     return "".join(
         f".{step}"

@@ -10,13 +10,23 @@ from streamagg.columns._json_rows import json_objects
 from streamagg.columns.arrays import Bytes, Ints
 from streamagg.columns.batch import Batch, Expression
 from streamagg.columns.column import BAD, JSON, NULL, Column
-from streamagg.columns.fields import KEY, OFFSET, PARTITION, RECORD, TIMESTAMP, TOPIC, Field, Root
+from streamagg.columns.fields import (
+    KEY,
+    OFFSET,
+    PARTITION,
+    RECORD,
+    TIMESTAMP,
+    TOPIC,
+    Field,
+    FieldPath,
+    Root,
+)
 from streamagg.columns.needs import Need, meet
 from streamagg.columns.unfit import brief
 from streamagg.errors import InternalError, StreamaggError, UnavailableError
 from streamagg.formats import headers
 from streamagg.formats.events import Events
-from streamagg.formats.keys import KeyFormat, Path
+from streamagg.formats.keys import KeyFormat
 from streamagg.formats.records import Records, raw
 
 
@@ -249,7 +259,7 @@ class _Parsed(Batch):
         return Column.blank(len(self))
 
 
-def _path_in_key(field: Field) -> Path | None:
+def _path_in_key(field: Field) -> FieldPath | None:
     if field == KEY:
         return ()
     return field.path if field.root is Root.KEY else None

@@ -1,19 +1,18 @@
 """How a message's key is read. It is decoded only for a table that asks for it."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from streamagg.columns.arrays import Ints
 from streamagg.columns.column import BAD, BIG, INT, LENGTH_BITS, NULL, TEXT, Column
+from streamagg.columns.fields import FieldPath
 from streamagg.columns.json import _json
 from streamagg.columns.unfit import brief
 from streamagg.errors import UsageError
 from streamagg.formats import connect
 from streamagg.formats.matching import rows_starting_with
 from streamagg.formats.records import FRAME, Records
-
-Path: TypeAlias = tuple[str | int, ...]
 
 _WIDTHS = {"int": 4, "long": 8}
 
@@ -36,7 +35,7 @@ class KeyFormat:
     def describe(self) -> str:
         return "" if self.name == "text" else f", with {self.name} keys"
 
-    def check(self, path: Path) -> None:
+    def check(self, path: FieldPath) -> None:
         """Raise UsageError if no key can have this path."""
 
     def resolve(self, records: Records) -> None:
@@ -56,15 +55,15 @@ class KeyFormat:
         framed = framed[rows_starting_with(b"{", unframed(keys, framed).take(framed))]
         return connect.identities(unframed(keys, framed))
 
-    def decode(self, keys: Column, path: Path) -> Column:
+    def decode(self, keys: Column, path: FieldPath) -> Column:
         """BAD where a key cannot be read."""
         return self._parse(keys, path, objects=True) if path else keys
 
-    def explain(self, key: bytes, path: Path) -> str:
+    def explain(self, key: bytes, path: FieldPath) -> str:
         what = "a JSON object" if path else "UTF-8"
         return f"the key is {_shown(key)}, not {what}; {advice_on(key)}"
 
-    def _parse(self, keys: Column, path: Path, *, objects: bool) -> Column:
+    def _parse(self, keys: Column, path: FieldPath, *, objects: bool) -> Column:
         keys = unframed(keys, rows_starting_with(b"\0", keys))
         keys = connect.payloads(keys) if self._enveloped else keys
         (column,), faults = _json.parse(keys, [path], records=objects)
@@ -77,10 +76,10 @@ class JsonKeys(KeyFormat):
 
     name = "json"
 
-    def decode(self, keys: Column, path: Path) -> Column:
+    def decode(self, keys: Column, path: FieldPath) -> Column:
         return self._parse(keys, path, objects=False)
 
-    def explain(self, key: bytes, path: Path) -> str:
+    def explain(self, key: bytes, path: FieldPath) -> str:
         return f"the key is {_shown(key)}, not JSON; check --key-format"
 
 
@@ -91,11 +90,11 @@ class BinaryKeys(KeyFormat):
         super().__init__()
         self.name = name
 
-    def check(self, path: Path) -> None:
+    def check(self, path: FieldPath) -> None:
         if path:
             raise UsageError(self.explain(b"", path))
 
-    def decode(self, keys: Column, path: Path) -> Column:
+    def decode(self, keys: Column, path: FieldPath) -> Column:
         column = Column.blank(len(keys))
         column.kinds[keys.kinds != NULL] = BAD
         if path:
@@ -112,7 +111,7 @@ class BinaryKeys(KeyFormat):
         column.kinds[rows], column.cells[rows] = INT, numbers
         return column
 
-    def explain(self, key: bytes, path: Path) -> str:
+    def explain(self, key: bytes, path: FieldPath) -> str:
         if path:
             return f"a key has no fields under --key-format {self.name}; read it whole, as _key"
         size = "1 byte" if len(key) == 1 else f"{len(key):,} bytes"

@@ -10,7 +10,7 @@ import numpy as np
 
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import BYTES, JSON
-from streamagg.columns.fields import KEY, METADATA, RECORD, Field, Root
+from streamagg.columns.fields import KEY, METADATA, RECORD, Field, FieldPath, Root
 from streamagg.columns.json import _json
 from streamagg.expressions.syntax import unmeant_field
 from streamagg.formats import headers
@@ -101,7 +101,7 @@ def _plain(name: str) -> str:
     return name.casefold().replace("_", "")
 
 
-def _fields(value: Any, path: tuple[str | int, ...]) -> Iterator[Field]:
+def _fields(value: Any, path: FieldPath) -> Iterator[Field]:
     if path:
         yield Field(path)
     if isinstance(value, dict | list) and len(path) < _DEEPEST:

@@ -7,10 +7,10 @@ from typing import Any
 
 from streamagg.columns.arrays import Bytes, Ints
 from streamagg.columns.column import Column
+from streamagg.columns.fields import FieldPath
 from streamagg.formats.avro._avro import Fault, Kernel
 from streamagg.formats.avro.layout import DEEPEST, NOWHERE, Kind, Member, Type
 from streamagg.formats.binary.reader import Reader
-from streamagg.formats.keys import Path
 
 DAMAGED = f"it is damaged, or nests more than {DEEPEST} deep"
 _MOST_KERNELS = 64  # each is for one choice of fields
@@ -23,7 +23,7 @@ class AvroReader(Reader):
         self._kernel = functools.lru_cache(_MOST_KERNELS)(functools.partial(_kernel, root))
 
     def parse(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         distinct = tuple(dict.fromkeys(paths))
         columns, faults = self._kernel(distinct).pick(values, self._records)
@@ -40,7 +40,7 @@ class AvroReader(Reader):
         return f"it does not fit {self._called}: {why}"
 
 
-def _kernel(root: Type, paths: tuple[Path, ...]) -> Kernel:
+def _kernel(root: Type, paths: tuple[FieldPath, ...]) -> Kernel:
     columns = {path: column for column, path in enumerate(paths)}
     return Kernel(_Wanting(columns).copy(root, ()), columns.get((), NOWHERE), len(paths))
 
@@ -48,20 +48,20 @@ def _kernel(root: Type, paths: tuple[Path, ...]) -> Kernel:
 class _Wanting:
     """Copies the types on the way to the wanted values, and gives each of those its column."""
 
-    def __init__(self, columns: Mapping[Path, int]) -> None:
+    def __init__(self, columns: Mapping[FieldPath, int]) -> None:
         self._columns = columns
-        self._steps: dict[Path, set[str | int]] = {}  # that lead on from each place
+        self._steps: dict[FieldPath, set[str | int]] = {}  # that lead on from each place
         for path in columns:
             for length, step in enumerate(path):
                 self._steps.setdefault(path[:length], set()).add(step)
-        self._copies: dict[tuple[Type, Path], Type] = {}
+        self._copies: dict[tuple[Type, FieldPath], Type] = {}
 
-    def copy(self, type: Type, at: Path) -> Type:
+    def copy(self, type: Type, at: FieldPath) -> Type:
         if at in self._steps and (type, at) not in self._copies:
             self._copies[type, at] = replace(type, members=self._members(type, at))
         return self._copies.get((type, at), type)
 
-    def _members(self, type: Type, at: Path) -> list[Member]:
+    def _members(self, type: Type, at: FieldPath) -> list[Member]:
         members = list(type.members)
         if type.kind is Kind.UNION:
             return [Member(each.type and self.copy(each.type, at)) for each in members]
@@ -76,6 +76,6 @@ class _Wanting:
                     members[place] = self._wanted(members[place], (*at, step))
         return members
 
-    def _wanted(self, member: Member, at: Path, **more: Any) -> Member:
+    def _wanted(self, member: Member, at: FieldPath, **more: Any) -> Member:
         type = member.type and self.copy(member.type, at)
         return member._replace(type=type, column=self._columns.get(at, NOWHERE), **more)

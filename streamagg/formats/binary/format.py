@@ -8,9 +8,9 @@ import numpy as np
 
 from streamagg.columns.arrays import Bytes
 from streamagg.columns.column import BAD, FLOAT, Column
-from streamagg.columns.fields import Field
+from streamagg.columns.fields import Field, FieldPath
 from streamagg.formats.format import Format
-from streamagg.formats.keys import KeyFormat, Keys, Path
+from streamagg.formats.keys import KeyFormat, Keys
 from streamagg.formats.records import Records, raw
 
 
@@ -19,11 +19,11 @@ class BinaryFormat(Format):
 
     @abstractmethod
     def read_paths(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         """As `Reader.parse`, for values that have been opened."""
 
-    def check_path(self, path: Path) -> None:
+    def check_path(self, path: FieldPath) -> None:
         """Raise UsageError if no message can have it."""
 
     def parse(self, values: Column, fields: Sequence[Field]) -> tuple[list[Column], Bytes]:
@@ -48,7 +48,7 @@ class SchemaKeys(KeyFormat):
     def describe(self) -> str:
         return f", with {self.format.describe_values()} keys"
 
-    def check(self, path: Path) -> None:
+    def check(self, path: FieldPath) -> None:
         self.format.check_path(path)
 
     def resolve(self, records: Records) -> None:
@@ -68,10 +68,10 @@ class SchemaKeys(KeyFormat):
         causes = {row: f"{start}: {cause}" for row, cause in causes.items()}
         return Keys(Column(kinds, keys.cells, keys.heap), causes)
 
-    def decode(self, keys: Column, path: Path) -> Column:
+    def decode(self, keys: Column, path: FieldPath) -> Column:
         (column,), _ = self.format.read_paths(keys, [path])
         column.kinds[keys.kinds == BAD] = BAD
         return column
 
-    def explain(self, key: bytes, path: Path) -> str:
+    def explain(self, key: bytes, path: FieldPath) -> str:
         return "the key is over the limit of 256 MiB"  # `open` has any other cause

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from streamagg.columns.arrays import Bytes
 from streamagg.columns.column import Column
-from streamagg.formats.keys import Path
+from streamagg.columns.fields import FieldPath
 
 
 class Reader(ABC):
     @abstractmethod
     def parse(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         """A column for each path, and for each value a fault: 0, or a code for `explain`.
 

@@ -7,10 +7,9 @@ from typing import Any
 
 from streamagg.columns.arrays import Bytes
 from streamagg.columns.column import Column
-from streamagg.columns.fields import Field
+from streamagg.columns.fields import Field, FieldPath
 from streamagg.errors import UsageError, unknown
 from streamagg.formats.binary.format import BinaryFormat
-from streamagg.formats.keys import Path
 from streamagg.formats.protobuf.compiling import SchemaError, compile_file
 from streamagg.formats.protobuf.layout import layout
 from streamagg.formats.protobuf.reader import ProtobufReader
@@ -41,13 +40,13 @@ class BareProtobuf(BinaryFormat):
         if field.in_value:
             self.check_path(field.path)
 
-    def check_path(self, path: Path) -> None:
+    def check_path(self, path: FieldPath) -> None:
         if lacking := self._reader.names_instead(path):
             step, names = lacking
             raise UsageError(f"in {self._message}, {unknown('field', str(step), names)}")
 
     def read_paths(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         return self._reader.parse(values, paths, digits)
 

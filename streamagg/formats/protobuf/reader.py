@@ -9,9 +9,9 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from streamagg.columns.arrays import Bytes
 from streamagg.columns.column import Column
+from streamagg.columns.fields import FieldPath
 from streamagg.expressions.paths import follow
 from streamagg.formats.binary.reader import Reader
-from streamagg.formats.keys import Path
 from streamagg.formats.protobuf import _protobuf
 from streamagg.formats.protobuf.layout import Message, Shape, Step
 
@@ -20,7 +20,7 @@ class _Route(NamedTuple):
     """The kernel takes the `steps`. What it cannot enter, such as a Struct, it spells as JSON."""
 
     steps: tuple[Step, ...]
-    rest: Path
+    rest: FieldPath
     names: list[str] | None  # of the object's fields, if the rest starts with none of them
 
 
@@ -40,13 +40,13 @@ class ProtobufReader(Reader):
         fields = [(each.shape.value, [*map(tuple, each.fields)]) for each in self._messages]
         return hashlib.sha256(repr(fields).encode()).hexdigest()[:16]
 
-    def names_instead(self, path: Path) -> tuple[str | int, list[str]] | None:
+    def names_instead(self, path: FieldPath) -> tuple[str | int, list[str]] | None:
         """The step that no message of this type has, if any, and the names that it could be."""
         _, rest, names = self._route(path)
         return None if names is None else (rest[0], names)
 
     def parse(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         routes = [*map(self._route, paths)]
         starts = list(dict.fromkeys(route.steps for route in routes if route.names is None))
@@ -61,7 +61,7 @@ class ProtobufReader(Reader):
         return f"it does not fit {self._called}: {_protobuf.FAULTS[fault]}"
 
 
-def _route(messages: list[Message], path: Path) -> _Route:
+def _route(messages: list[Message], path: FieldPath) -> _Route:
     steps: list[Step] = []
     message: Message | None = messages[0]
     repeated = False
@@ -88,5 +88,5 @@ def _route(messages: list[Message], path: Path) -> _Route:
     return _Route(tuple(steps), path[len(steps) :], None)
 
 
-def _inside(column: Column, path: Path) -> Column:
+def _inside(column: Column, path: FieldPath) -> Column:
     return follow(column, [path])[0] if path else column

@@ -22,11 +22,11 @@ import numpy as np
 
 from streamagg.columns.arrays import Bytes, Ints, Rows
 from streamagg.columns.column import BIG, Column
+from streamagg.columns.fields import FieldPath
 from streamagg.errors import UnavailableError, UsageError
 from streamagg.formats.binary.format import BinaryFormat
 from streamagg.formats.binary.reader import Reader
 from streamagg.formats.format import MissingSchemaError, Opened
-from streamagg.formats.keys import Path
 from streamagg.formats.records import Records, raw
 from streamagg.formats.registry import frames
 from streamagg.formats.registry.client import Registry, Schema
@@ -79,7 +79,7 @@ class Registered(BinaryFormat):
         return Opened(records, causes)
 
     def read_paths(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         cut = Cut.up(values, indexed=self.indexed)
         faults = (values.kinds >= BIG) * np.uint8(_NO_FRAME)

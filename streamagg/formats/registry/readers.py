@@ -7,9 +7,9 @@ import numpy as np
 
 from streamagg.columns.arrays import Bytes
 from streamagg.columns.column import BIG, Column
+from streamagg.columns.fields import FieldPath
 from streamagg.columns.json import _json
 from streamagg.formats.binary.reader import Reader
-from streamagg.formats.keys import Path
 from streamagg.formats.matching import rows_starting_with
 from streamagg.formats.registry.frames import Id
 
@@ -25,7 +25,7 @@ class Refusal(Reader):
         self._cause = cause
 
     def parse(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         return [Column.blank(len(values)) for _ in paths], _unfit(values)
 
@@ -40,7 +40,7 @@ class JsonReader(Reader):
         self._id, self._records = id, records
 
     def parse(
-        self, values: Column, paths: Sequence[Path], digits: bool = False
+        self, values: Column, paths: Sequence[FieldPath], digits: bool = False
     ) -> tuple[list[Column], Bytes]:
         fitting = np.full(len(values), not self._records)
         fitting[rows_starting_with(b"{", values)] = True
