@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from streamagg.engine.messages import Envelope, Heartbeat, Partial, unpack
-from streamagg.expressions.times import LATEST
+from streamagg.expressions.times import MAX_TIME
 from streamagg.tables.windows.watermark import IdleSpan
 
 
@@ -16,5 +16,5 @@ def envelopes(data: bytes) -> Iterator[Envelope]:
     for partial in unpack(data, list[_Partial]):
         yield Envelope([partial.partition], [partial])
         for time in partial.quiet or ():
-            ends, leads = {partial.partition: partial.end.offset}, {partial.table: LATEST}
+            ends, leads = {partial.partition: partial.end.offset}, {partial.table: MAX_TIME}
             yield Envelope(heartbeat=Heartbeat(time, time, ends, leads))

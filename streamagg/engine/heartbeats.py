@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamagg.engine.messages import Heartbeat, Report
-from streamagg.expressions.times import EARLIEST
+from streamagg.expressions.times import MIN_TIME
 from streamagg.job.job import Job
 
 
@@ -64,4 +64,4 @@ def _leads(report: Report | None, tables: list[str]) -> dict[str, int]:
 
 def _lead(report: Report | None, table: str) -> int:
     frontiers = report.frontiers.get(table, {}).values() if report else ()
-    return max((each.time for each in frontiers if each.time is not None), default=EARLIEST)
+    return max((each.time for each in frontiers if each.time is not None), default=MIN_TIME)

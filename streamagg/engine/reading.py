@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from streamagg.expressions.times import EARLIEST
+from streamagg.expressions.times import MIN_TIME
 from streamagg.job.definition import Definition
 from streamagg.job.position import Position
 from streamagg.tables.query.query import Query
@@ -49,7 +49,7 @@ class Reading(msgspec.Struct, omit_defaults=True):
     partial_bytes: Position  # of each partition's latest
     progress: int = 0  # through the shard's partials, which orders the readings of all its copies
     late: int = 0
-    watermark: int = EARLIEST
+    watermark: int = MIN_TIME
     first_kept: int = FIRST  # the oldest window that has not been dropped
     newest_pane: int | None = None
     versions: Versions = {}

@@ -19,7 +19,7 @@ from streamagg.expressions.time_formats import NAMED, compile_format
 from streamagg.expressions.zones import DAY, EPOCH, MICROSECOND, SECOND, Zone
 
 # A longest span on either side of these still fits a datetime.
-EARLIEST, LATEST = (
+MIN_TIME, MAX_TIME = (
     (datetime(year, 1, 1, tzinfo=UTC) - EPOCH) // MICROSECOND for year in (1000, 9000)
 )
 LONGEST_SPAN = 36_600 * DAY
@@ -70,10 +70,10 @@ def read_times(
     if format in _GUESSING and (unit := epochs.recent_unit(values)):
         return Column.of_numbers(values.cells * unit)
     times, local = _read(values, format, as_numbers or partial(meet, Need.NUMBER, values))
-    fit = (times.kinds == INT) & (times.cells >= EARLIEST) & (times.cells < LATEST)
+    fit = (times.kinds == INT) & (times.cells >= MIN_TIME) & (times.cells < MAX_TIME)
     if isinstance(local, Column):
         times = zone_names.instants(Column.of_numbers(times.cells, fit), local, zone)
-        fit = (times.kinds == INT) & (times.cells >= EARLIEST) & (times.cells < LATEST)
+        fit = (times.kinds == INT) & (times.cells >= MIN_TIME) & (times.cells < MAX_TIME)
     elif (local := fit & local).any():
         times.cells[local] = zone.instants(times.cells[local])
     times.kinds[~fit & (values.kinds != NULL)] = BAD
@@ -120,7 +120,7 @@ class EventTime(Computed):
             as_numbers = partial(batch.column, self.source, Need.NUMBER)
             return read_times(values, self._zone, self.format, as_numbers)
         times = batch.times
-        return Column.of_numbers(times.cells, (times.kinds == INT) & (times.cells < LATEST))
+        return Column.of_numbers(times.cells, (times.kinds == INT) & (times.cells < MAX_TIME))
 
     def compute(self, batch: Batch) -> Column:
         times = self._read(batch)

@@ -19,7 +19,7 @@ from streamagg.columns.keys import _keys
 from streamagg.columns.keys._index import KeyIndex, shards_of
 from streamagg.columns.keys._projecting import are_ascii_texts
 from streamagg.errors import StreamaggError
-from streamagg.expressions.times import EARLIEST, LATEST
+from streamagg.expressions.times import MAX_TIME, MIN_TIME
 from streamagg.runtime.steps import Work
 from streamagg.tables.rejects import Reject
 from streamagg.tables.result_rows import ResultRows, key_named
@@ -231,7 +231,7 @@ class StoredState(msgspec.Struct):
         stored.states = list(homes.values())
         if table.windowing:
             table.windowing.check(panes, stored.states)
-        if not all(EARLIEST <= time <= LATEST for time in stored.greatest.values()):
+        if not all(MIN_TIME <= time <= MAX_TIME for time in stored.greatest.values()):
             raise ValueError("a stored time is out of range")
         return stored
 

@@ -21,7 +21,7 @@ from streamagg.engine.splitting import Split
 from streamagg.engine.upsert_table import UpsertShardTable
 from streamagg.engine.windowed_table import WindowedShardTable
 from streamagg.errors import UnavailableError
-from streamagg.expressions.times import LATEST
+from streamagg.expressions.times import MAX_TIME
 from streamagg.job import revisions
 from streamagg.job.definition import Definition
 from streamagg.job.inputs import Life
@@ -203,7 +203,7 @@ def leave_strays(real, self):
 @without("noticing foreign offsets", emitting.Emitter, "_round")
 async def take_any_offset_for_ours(real, self, catch_up):
     if self._end is not None:
-        self._end = await emitting.offset_of(self._log, self._topic, self._shard, emitting.LATEST)
+        self._end = await emitting.offset_of(self._log, self._topic, self._shard, emitting.MAX_TIME)
     await real(self, catch_up)
 
 
@@ -236,7 +236,7 @@ def take_any_partial_for_activity(real, self, partial, stored):
 
 @without("the lead in a heartbeat", WindowedShardTable, "mark_idle")
 def let_old_heartbeats_excuse(real, self, heartbeat, lead):
-    real(self, heartbeat, LATEST)
+    real(self, heartbeat, MAX_TIME)
 
 
 # Several topics
@@ -272,7 +272,7 @@ def wait_for_a_partial(real, self):
 async def end_of_known_topics(real, self):
     inputs = self.joined.inputs
     log = InputLog(self._context.log, lambda: inputs)
-    return inputs.roster.position(await log.offsets(self.topic.name, emitting.LATEST))
+    return inputs.roster.position(await log.offsets(self.topic.name, emitting.MAX_TIME))
 
 
 @without("leaving out the job's own topics", Subscription, "matches")
@@ -323,7 +323,7 @@ def trust_every_copy(real, self, report):
 
 @without("keeping a standby's windows until they are emitted", Combiner, "stand_by")
 def forget_unemitted_windows(real, self, report):
-    real(self, msgspec.structs.replace(report, floors=dict.fromkeys(self.tables, LATEST)))
+    real(self, msgspec.structs.replace(report, floors=dict.fromkeys(self.tables, MAX_TIME)))
 
 
 # Upserts

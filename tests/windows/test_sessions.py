@@ -18,7 +18,7 @@ from window_oracle import spelt
 
 from streamagg import Session, Topic, UsageError, Window
 from streamagg.columns.column import Column
-from streamagg.expressions.times import EARLIEST, LATEST
+from streamagg.expressions.times import MAX_TIME, MIN_TIME
 from streamagg.expressions.zones import SECOND, Zone
 from streamagg.formats.records import Records
 from streamagg.offline.history import History
@@ -174,7 +174,7 @@ def test_shuffled_visits_equal_duckdbs_sessions():
 
 @given(
     st.sampled_from(["UTC", "Europe/Berlin", "America/St_Johns", "Africa/Monrovia"]),
-    st.lists(st.integers(EARLIEST, LATEST) | st.integers(-(2**51), 2**51), max_size=5),
+    st.lists(st.integers(MIN_TIME, MAX_TIME) | st.integers(-(2**51), 2**51), max_size=5),
     st.sampled_from([1, 1000, SECOND, 86_400 * SECOND]),
 )
 def test_bounds_are_spelt_as_datetime_does(zone, times, unit):

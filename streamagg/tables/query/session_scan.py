@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamagg.columns.arrays import Ints, Mask
-from streamagg.expressions.times import EARLIEST, LATEST
+from streamagg.expressions.times import MAX_TIME, MIN_TIME
 from streamagg.runtime.steps import Stride, Work
 from streamagg.tables.query.key_filter import KeyFilter
 from streamagg.tables.query.plan import Plan
@@ -75,11 +75,11 @@ class SessionScan(Scan):
     stored = rows
 
     def _bounds(self, plan: Plan) -> tuple[int, int]:
-        since = EARLIEST if plan.since is None else plan.since
+        since = MIN_TIME if plan.since is None else plan.since
         if plan.cursor is not None and not plan.ranking:
             with cursor(plan.query.after or "") as sort_key:
                 since = max(since, time_in(sort_key))
-        return since, LATEST + 1 if plan.until is None else plan.until
+        return since, MAX_TIME + 1 if plan.until is None else plan.until
 
     def _test(self, plan: Plan, wanted: Mask | None) -> Callable[[Ints], Mask]:
         state, after = self._state, plan.ending_after

@@ -15,7 +15,7 @@ from streamagg.columns.arrays import Ints, Mask, expect, grown
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
 from streamagg.errors import UsageError
-from streamagg.expressions.times import EARLIEST, LATEST, spell_span
+from streamagg.expressions.times import MAX_TIME, MIN_TIME, spell_span
 from streamagg.expressions.zones import SECOND
 from streamagg.tables.windows import _sessions, _spelling
 from streamagg.tables.windows.window import Rules, Span, Windowing, WindowSummary, length_of
@@ -88,14 +88,14 @@ class SessionWindowing(Windowing):
 
     def numbers(self, greatest: Ints) -> Ints:
         """Of the sessions whose last records have these times."""
-        return greatest - EARLIEST
+        return greatest - MIN_TIME
 
     def first_ending_after(self, time: int) -> int:
-        return max(0, time - self.gap + 1 - EARLIEST)
+        return max(0, time - self.gap + 1 - MIN_TIME)
 
     def end_before(self, number: int) -> int:
         """The time by which all sessions with a lower number have ended."""
-        return number - 1 + EARLIEST + self.gap
+        return number - 1 + MIN_TIME + self.gap
 
     def spelt(self, times: Ints) -> Column:
         return _spelling.spelt(times, self.zone.offsets(times))
@@ -103,6 +103,6 @@ class SessionWindowing(Windowing):
     def check(self, panes: Ints, states: Sequence[States]) -> None:
         """A stored pane may have grown into a session, which is then keyed by its first pane."""
         least, greatest, records = extents_of(states).T
-        in_order = (least >= EARLIEST) & (least <= greatest) & (greatest <= LATEST)
+        in_order = (least >= MIN_TIME) & (least <= greatest) & (greatest <= MAX_TIME)
         if not (in_order & (records > 0) & (self.panes_at(least) == panes)).all():
             raise ValueError("a stored session's times are damaged")

@@ -9,7 +9,7 @@ from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import INT, Column
 from streamagg.columns.keys import _keys
-from streamagg.expressions.times import EARLIEST
+from streamagg.expressions.times import MIN_TIME
 from streamagg.tables.windows._lagging import lagging
 from streamagg.tables.windows.window import Windowing
 
@@ -35,13 +35,13 @@ def time_rows(
     """A row that is filtered out still moves time on, or a narrow filter would hold windows."""
     column = batch.times
     times = (
-        column.cells if passing is None else np.where(column.kinds == INT, column.cells, EARLIEST)
+        column.cells if passing is None else np.where(column.kinds == INT, column.cells, MIN_TIME)
     )
     panes, late = windowing.panes_at(times), np.zeros(0, np.int64)
     if windowing.grace is None or not len(batch):
         return Timing(panes, late, {}, {})
     partition = batch.input
-    rows, leads, latest = lagging(times, greatest.get(partition, EARLIEST), windowing.grace)
+    rows, leads, latest = lagging(times, greatest.get(partition, MIN_TIME), windowing.grace)
     late, arrivals = rows[windowing.are_late(panes[rows], leads)], {}
     if passing is not None:
         late = np.intersect1d(late, passing, assume_unique=True)
@@ -52,4 +52,4 @@ def time_rows(
         entering[late] = False
         distinct, counts = np.unique(panes[entering], return_counts=True)
         arrivals = dict(zip(distinct.tolist(), counts.tolist(), strict=True))
-    return Timing(panes, late, {partition: latest} if latest > EARLIEST else {}, arrivals)
+    return Timing(panes, late, {partition: latest} if latest > MIN_TIME else {}, arrivals)

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamagg.columns.arrays import Ints, Mask
 from streamagg.errors import UsageError
-from streamagg.expressions.times import EARLIEST, parse_span, spell_span
+from streamagg.expressions.times import MIN_TIME, parse_span, spell_span
 from streamagg.tables.windows.fixed import FixedWindowing
 from streamagg.tables.windows.window import Rules, Span, WindowSummary, length_of
 
@@ -39,7 +39,7 @@ class TrailingWindowing(FixedWindowing):
         return msgspec.structs.replace(super().summary(), grace=None, kind="trailing")
 
     def reached(self, times: Iterable[int]) -> int:
-        return max(times, default=EARLIEST)
+        return max(times, default=MIN_TIME)
 
     def are_late(self, panes: Ints, greatest: Ints) -> Mask:
         return np.zeros(len(panes), bool)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamagg.expressions.times import EARLIEST, LATEST
+from streamagg.expressions.times import MAX_TIME, MIN_TIME
 from streamagg.tables.windows.window import FIRST, Windowing
 
 
@@ -27,7 +27,7 @@ class IdleSpan(NamedTuple):
 class Watermark(msgspec.Struct):
     """It changes only with the shard's log, and is stored in its checkpoints."""
 
-    time: int = EARLIEST
+    time: int = MIN_TIME
     raised: dict[int, int] = msgspec.field(name="excused", default_factory=dict)
     spans: dict[int, IdleSpan] = msgspec.field(name="quiet", default_factory=dict)
     floor: int = FIRST  # windows before this one are gone, and so are their rows in Kafka
@@ -49,22 +49,22 @@ class Watermark(msgspec.Struct):
 
     def raise_to(self, partitions: Iterable[int], time: int) -> None:
         for partition in partitions:
-            self.raised[partition] = max(min(time, LATEST), self.raised.get(partition, EARLIEST))
+            self.raised[partition] = max(min(time, MAX_TIME), self.raised.get(partition, MIN_TIME))
 
     def time_of(self, partition: int, greatest: Mapping[int, int]) -> int:
-        return max(greatest.get(partition, EARLIEST), self.raised.get(partition, EARLIEST))
+        return max(greatest.get(partition, MIN_TIME), self.raised.get(partition, MIN_TIME))
 
     def advance(self, times: Iterable[int], windowing: Windowing) -> None:
         self.time = max(self.time, windowing.reached(times))
 
     def first_open(self, windowing: Windowing) -> int:
         """The windows before it are final."""
-        if windowing.grace is None or self.time == EARLIEST:
+        if windowing.grace is None or self.time == MIN_TIME:
             return FIRST
         return windowing.first_ending_after(self.time - windowing.grace)
 
     def first_kept(self, windowing: Windowing) -> int:
-        if windowing.grace is None or windowing.keep is None or self.time == EARLIEST:
+        if windowing.grace is None or windowing.keep is None or self.time == MIN_TIME:
             return self.floor
         dropped = self.time - windowing.grace - windowing.keep
         return max(self.floor, windowing.first_ending_after(dropped))
@@ -72,7 +72,7 @@ class Watermark(msgspec.Struct):
 
 def closes_windows(windowing: Windowing, before: int | None, after: int) -> bool:
     """Whether a window may become final, or be dropped, as a partition's time moves on so."""
-    old, new = Watermark(EARLIEST if before is None else before), Watermark(after)
+    old, new = Watermark(MIN_TIME if before is None else before), Watermark(after)
     return before != after and (
         old.first_open(windowing) < new.first_open(windowing)
         or old.first_kept(windowing) < new.first_kept(windowing)

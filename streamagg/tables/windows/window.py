@@ -16,7 +16,7 @@ import numpy as np
 from streamagg.algebra.states import States
 from streamagg.columns.arrays import Ints, Mask
 from streamagg.errors import UsageError
-from streamagg.expressions.times import EARLIEST, LATEST, parse_span, spell_span
+from streamagg.expressions.times import MAX_TIME, MIN_TIME, parse_span, spell_span
 from streamagg.expressions.zones import Zone
 
 Span: TypeAlias = str | timedelta
@@ -162,7 +162,7 @@ class Windowing(ABC):
 
     def reached(self, times: Iterable[int]) -> int:
         """How far event time has come, given how far each partition's has."""
-        return min(times, default=EARLIEST)
+        return min(times, default=MIN_TIME)
 
     def earlier(self, now: int, span: Span) -> int:
         """The time that the last `span` reaches back to."""
@@ -185,7 +185,7 @@ class Windowing(ABC):
 
     def check(self, panes: Ints, states: Sequence[States]) -> None:
         """Raise ValueError unless these could be a table's stored panes, and their states."""
-        first, last = self.panes_at(np.array([EARLIEST, LATEST]))
+        first, last = self.panes_at(np.array([MIN_TIME, MAX_TIME]))
         if ((panes < first) | (panes > last)).any():
             raise ValueError("a stored time is out of range")
 
