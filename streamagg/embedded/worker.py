@@ -24,7 +24,7 @@ from streamagg.web.server.app import listening
 from streamagg.web.server.catalogue import Catalogue
 from streamagg.web.server.peers import HttpPeers, unserved_url
 from streamagg.web.tls import File, client_context, server_context
-from streamagg.worker.worker import Worker as JobWorker
+from streamagg.worker.worker import JobWorker
 
 logger = logging.getLogger("streamagg")
 

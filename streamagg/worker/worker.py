@@ -25,8 +25,8 @@ from streamagg.worker.shard import Shard
 from streamagg.worker.stats import Stats
 
 
-class Worker:
-    """It is also the `Source` that the HTTP API answers from."""
+class JobWorker:
+    """A `streamagg.Worker` runs one for each job. It is the `Source` that the HTTP API reads."""
 
     def __init__(
         self, topic: Topic, settings: Settings, environment: Environment, log: Log

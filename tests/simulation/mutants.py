@@ -39,7 +39,7 @@ from streamagg.worker.delete_guard import DeleteGuard
 from streamagg.worker.input_log import InputLog
 from streamagg.worker.processing import Processing
 from streamagg.worker.shard import Shard
-from streamagg.worker.worker import Worker
+from streamagg.worker.worker import JobWorker
 
 MUTANTS = {}
 
@@ -268,7 +268,7 @@ def wait_for_a_partial(real, self):
     return []
 
 
-@without("looking for topics before a fresh read", Worker, "end")
+@without("looking for topics before a fresh read", JobWorker, "end")
 async def end_of_known_topics(real, self):
     inputs = self.joined.inputs
     log = InputLog(self._context.log, lambda: inputs)

@@ -1,4 +1,4 @@
-"""One worker's process: the real `Worker`, on a loop of its own, in a simulated environment."""
+"""One worker's process: the real `JobWorker`, on a loop of its own, in a simulated environment."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from streamagg.testing.simulation.network import SimulatedLog
 from streamagg.testing.simulation.scheduler import Loop, outside_any_loop
 from streamagg.worker.gathering import Gatherer
 from streamagg.worker.interfaces import Assignment, Delivery, MergedOffsets, ShardRequest
-from streamagg.worker.worker import Worker
+from streamagg.worker.worker import JobWorker
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -122,7 +122,7 @@ class Process:
         self._context = contextvars.copy_context()
         self._context.run(listener.set, host.on_warning)
         self._tasks: dict[asyncio.Task[Any], None] = {}  # in order, as a set is not
-        self.worker = Worker(topic, settings, self, self._log)
+        self.worker = JobWorker(topic, settings, self, self._log)
         self.gatherer = Gatherer(self.worker, self)
         self.spawn(self.worker.run(url))
 
