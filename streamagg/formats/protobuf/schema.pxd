@@ -1,6 +1,6 @@
 # A Protobuf schema as the kernel sees it, and the index that it makes of a message.
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 from streamagg.formats.binary._output cimport Text
 
@@ -76,35 +76,35 @@ cdef struct Message:
     uint8_t simple[128]
 
 
-ctypedef fused Numbered:
-    Symbol
-    Field
-
-
-cdef inline const Numbered* search(const Numbered* items, int count, int64_t number) noexcept nogil:
-    """The items are sorted by number."""
-    cdef int low = 0, high = count, middle
+# `field_of` has the same search. One fused function for both made sparse messages 5% slower.
+cdef inline const Symbol* symbol_of(const Field* field, int32_t number) noexcept nogil:
+    cdef int low = 0, high = field.symbol_count, middle
+    if 0 <= number < high and field.symbols[number].number == number:
+        return &field.symbols[number]
     while low < high:
         middle = (low + high) // 2
-        if items[middle].number == number:
-            return &items[middle]
-        if items[middle].number < number:
+        if field.symbols[middle].number == number:
+            return &field.symbols[middle]
+        if field.symbols[middle].number < number:
             low = middle + 1
         else:
             high = middle
     return NULL
 
 
-cdef inline const Symbol* symbol_of(const Field* field, int32_t number) noexcept nogil:
-    if 0 <= number < field.symbol_count and field.symbols[number].number == number:
-        return &field.symbols[number]
-    return search[Symbol](field.symbols, field.symbol_count, number)
-
-
 cdef inline const Field* field_of(const Message* message, uint32_t number) noexcept nogil:
-    if number - 1u < <uint32_t>message.count and message.fields[number - 1].number == number:
+    cdef uint32_t low = 0, high = message.count, middle
+    if number - 1u < high and message.fields[number - 1].number == number:
         return &message.fields[number - 1]
-    return search[Field](message.fields, message.count, number)
+    while low < high:
+        middle = (low + high) // 2
+        if message.fields[middle].number == number:
+            return &message.fields[middle]
+        if message.fields[middle].number < number:
+            low = middle + 1
+        else:
+            high = middle
+    return NULL
 
 
 cdef inline const Slot* value_of(const Message* message, const Slot* slots, int i) noexcept nogil:
