@@ -54,6 +54,10 @@ def command(
 
 async def _verify(broker: Broker, connection: RemoteConnection, topic: Topic, name: str) -> bool:
     try:
+        status = next((each.status for each in await connection.tables() if each.name == name), "")
+        if status in ("paused", "building"):
+            click.echo(f"cannot verify {name!r}: it is {status}", err=True)
+            return False
         snapshots = await connection.snapshots(name)
     finally:
         await connection.close()

@@ -73,7 +73,7 @@ class Worker(Reader):
             app=app,
             shards=values.whole(shards, "shards", 1, MOST_SHARDS),
             start=values.start(from_, "--from"),
-            table_start=values.start(table_from, "--table-from"),
+            table_start=values.past(table_from, "--table-from"),
             standbys=values.whole(standbys, "standbys", 0) or 0,
             replication_factor=values.whole(replication_factor, "replication_factor", 1),
             emit_every=max(values.seconds(emit_every, "emit_every"), 0.01) if emit else None,
@@ -81,7 +81,7 @@ class Worker(Reader):
             allow_missing=allow_missing,
             allow_compacted=allow_compacted,
             drop_tables=(drop_table,) if isinstance(drop_table, str) else tuple(drop_table),
-            memory=None if memory is None else values.size(memory),
+            memory=values.memory(memory),
             query_memory=values.size(query_memory),
             cores=values.whole(cores, "cores", 1) or parallel.cores(),
         )

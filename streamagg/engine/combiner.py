@@ -64,6 +64,8 @@ class Combiner:
         self.upgrading = checkpoint.version == 1 if checkpoint else job.definition.upgraded
         self.checkpoint_bytes = len(checkpoint.data) if checkpoint else 0
         self.bytes_since_checkpoint = 0
+        self.has_dropped = False  # a table that the last checkpoint, or a partial since, still has
+        self._settled = 0
         for _ in self.adopting(job):
             pass
 
@@ -78,8 +80,16 @@ class Combiner:
                     yield from merged.restoring(stored)
                 self._bring_up_to_date(id, merged)
                 yield
-        self._carried.forget(self.job.lacked.keys() - job.lacked.keys() - self._unloaded())
+        dropped = {*self.tables, *self.job.lacked} - {*job.tables, *job.lacked}
+        self._carried.forget(dropped)
+        self.has_dropped |= bool(dropped)
         self.job, self.tables = job, {id: t for id, t in self.tables.items() if id in job.tables}
+
+    def settle(self, offset: int) -> None:
+        """Its job was read after all before this offset was logged. So any other table is gone."""
+        dropped = self._carried.since.keys() - self.job.lacked.keys() - self._unloaded()
+        self._carried.forget(dropped)
+        self._settled, self.has_dropped = offset, self.has_dropped or bool(dropped)
 
     def _bring_up_to_date(self, id: str, merged: ShardTable) -> None:
         carried = self._carried.since.get(id) or self._from_now_on()
@@ -130,7 +140,10 @@ class Combiner:
 
     def _take(self, envelope: Envelope) -> list[str]:
         for id in self._carried.new_tables(envelope, self.tables):
-            self._carried.since[id] = self._from_now_on()
+            if self.consumed >= self._settled or id in self.job.lacked:
+                self._carried.since[id] = self._from_now_on()
+            else:
+                self.has_dropped = True
         self._carried.add(envelope)
         self.add_inputs(envelope.inputs, envelope.roster)
         problems = [problem for partial in envelope.partials if (problem := self._merge(partial))]
@@ -186,7 +199,7 @@ class Combiner:
             merged.stand_by((report.floors or {}).get(id, merged.floor))
         if report.checkpoint and self.checkpointed < report.checkpoint[0] <= self.consumed:
             self.checkpointed, self.checkpoint_bytes = report.checkpoint
-            self.bytes_since_checkpoint = 0
+            self.bytes_since_checkpoint, self.has_dropped = 0, False
 
     def has_missed(self, report: Report) -> bool:
         """Whether another copy has merged partials that this one has dropped."""
@@ -202,12 +215,12 @@ class Combiner:
     def checkpoint(self) -> Iterator[bytes]:
         """Everything that this shard is, a piece at a time. Nothing may be merged meanwhile."""
         self.upgrading, size = False, 0
-        self._carried.forget(self._carried.since.keys() - self.job.lacked.keys() - self._unloaded())
+        self.settle(self.consumed)
         for piece in checkpoints.frames(self._parts()):
             size += len(piece)
             yield piece
         self.checkpointed, self.checkpoint_bytes = self.consumed, size
-        self.bytes_since_checkpoint = 0
+        self.bytes_since_checkpoint, self.has_dropped = 0, False
 
     @property
     def stored_roster(self) -> Roster | UnsetType:

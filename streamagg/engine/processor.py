@@ -180,8 +180,10 @@ class Processor:
         for partition in self._partitions.values():
             partition.changing().waiting.clear()
 
-    def skip(self, number: int, earliest: int, *, allowed: bool) -> None:
+    def skip(self, number: int, earliest: int, *, allowed: bool) -> list[str]:
         """The partition now begins at `earliest`: count what is gone as missing, or raise.
+
+        It returns the names of the tables that have missed some.
 
         A table that is still building never stops the others, so its losses are always allowed.
         One that has stopped stays so.
@@ -189,13 +191,14 @@ class Processor:
         A cursor may be behind only because its report is old. So before anything is called lost,
         one more partial goes out, and the shard must have read it with the chain still alive.
         """
-        partition = self._partitions.get(number, Partition(number)).changing()
+        partition, missed = self._partitions.get(number, Partition(number)).changing(), []
         for (id, shard), cursor in partition.cursors.items():
             behind = partition.folds[id, cursor.at.offset]
             if (start := behind.end.offset) >= earliest or behind.failure:
                 continue
             if allowed or start < self._job.backfill(id).get(number, 0):
                 behind.state.missing += earliest - start
+                missed.append(behind.table.name)
                 behind.advance(Frontier(earliest, None, behind.end.time), earliest - start)
             elif id in (self._reports[shard].stopped or ()):
                 behind.fail(str(LostRangeError(self._job, id, number, range(start, earliest))))
@@ -203,6 +206,7 @@ class Processor:
                 cursor.stranded_at, behind.due = start, True
             elif not (cursor.unread or behind.due):
                 raise LostRangeError(self._job, id, number, range(start, earliest))
+        return missed
 
     # Sending
 

@@ -81,7 +81,7 @@ class Job:
 
     def shards_of(self, table: Table) -> range:
         """A table of upserts is whole in one shard, and so is a table with no key."""
-        if (home := self._logged[self._ids[table.name]].shard) is not msgspec.UNSET:
+        if (home := self._logged[self.id_of(table.name)].shard) is not msgspec.UNSET:
             return range(home, home + 1)
         return range(self.shards if table.by else 1)
 

@@ -30,7 +30,7 @@ class Extent(NamedTuple):
 
     earliest: Mapping[int, int] = {}
     latest: Mapping[int, int] = {}
-    chosen: Mapping[int, int] | None = None  # where an added table is to start, if it was said
+    chosen: Mapping[int, int] | None = None  # where a table of a new name starts, if it was said
 
 
 def define(topic: Topic, shards: int, starts: dict[int, int], id: bytes = _LOCAL_ID) -> Definition:
@@ -79,7 +79,10 @@ def revise(
         else:
             raise UsageError(_refusal(name, table.fingerprint, wanted.get(name)))
     revision = logged.revision + 1
-    tables = {name: kept.get(name) or _added(logged, wanted[name], id, extent) for name in wanted}
+    tables = {}
+    for name in wanted:
+        start = extent._replace(chosen=None) if name in logged.tables else extent
+        tables[name] = kept.get(name) or _added(logged, wanted[name], id, start)
     tables = _placed(tables | kept, topic, logged.shards)
     if tables == logged.tables and logged.id and not logged.successor:
         return logged

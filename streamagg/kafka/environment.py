@@ -1,6 +1,7 @@
 """A worker's environment in production: Kafka, Faust, threads and the machine's clock."""
 
 import contextlib
+import gc
 import time
 import uuid
 from collections.abc import AsyncIterator
@@ -36,3 +37,6 @@ class KafkaEnvironment:
 
     def cpu_seconds(self) -> float:
         return time.thread_time()
+
+    def collect_garbage(self) -> None:
+        gc.collect()

@@ -33,6 +33,12 @@ async def _watched(work: Coroutine[Any, Any, None]) -> None:
     try:
         await work
     except asyncio.CancelledError as error:
-        if (task := asyncio.current_task()) and task.cancelling():
+        if _is_cancelling():
             raise
         raise RuntimeError(f"{work!r} awaited something that was cancelled") from error
+
+
+def _is_cancelling() -> bool:
+    """A frame that named its task would form a cycle with it, and keep all that the work held."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())

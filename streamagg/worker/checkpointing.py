@@ -58,7 +58,10 @@ class Checkpoints:
             emitting=context.settings.emit_every is not None,
             yield_to_reads=self._executor.yield_to_reads,
         )
+        settled = await self._offset(names.partials, LATEST)
+        await retry_forever(context.control.confirm)
         await self.adopt(combiner)
+        await self._executor(combiner.settle, settled)
         known = max(combiner.consumed, context.control.reports.get(shard, combiner).consumed)
         end = await self._offset(names.partials, LATEST)
         if known > end or combiner.consumed < first:

@@ -19,6 +19,7 @@ from streamagg.worker.shard import Shard
 
 logger = logging.getLogger("streamagg")
 
+_TO_END = 2  # seconds in which a cancelled shard's tasks and reads end
 _MOST_LOGGED = 64
 _LONGEST_HANDOVER = 60  # seconds
 _LONGEST_FAREWELL = 3  # for each write, since the brokers may be away
@@ -86,7 +87,9 @@ class Duties:
             if (role := self.placement.role(number)) is None:
                 if self.shards.pop(number, None):
                     self._running.pop(number).cancel()
-                    asyncio.get_running_loop().call_soon(self._news.tell)  # ourselves too
+                    loop = asyncio.get_running_loop()
+                    loop.call_soon(self._news.tell)  # ourselves too
+                    loop.call_later(_TO_END, self._context.environment.collect_garbage)
                 continue
             if number not in self.shards:
                 taken = [shard.executor for shard in self.shards.values()]

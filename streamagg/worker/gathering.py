@@ -63,10 +63,9 @@ class Gatherer:
     async def _unpaused(self, table: str, deadline: float) -> Job:
         while (job := await self._source.job()).id_of(table) in job.paused:
             if monotonic() >= deadline:
-                raise BehindError(
-                    f"table {table!r} is paused, because some workers lack it. It goes on once "
-                    "every worker has it"
-                )
+                urls = self._source.lacking(job.id_of(table))
+                now = f". These lack it now: {', '.join(urls)}" if urls else ""
+                raise BehindError(f"table {table!r} is paused until every worker has it{now}")
             await asyncio.sleep(_LOOK_AGAIN)
         return job
 

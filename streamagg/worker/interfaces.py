@@ -231,3 +231,6 @@ class Environment(Protocol):
 
     def cpu_seconds(self) -> float:
         """What the calling thread has used."""
+
+    def collect_garbage(self) -> None:
+        """Cancelled tasks leave cycles, which may hold a whole shard for a long time."""

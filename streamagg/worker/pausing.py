@@ -44,7 +44,8 @@ class Pausing:
         job = self._control.job
         if not job.paused or not (placement := self._placed()).me.working:
             return []
-        return [job.tables[id].name for id in job.tables.keys() & job.paused - placement.lacked]
+        paused = (id for id in job.tables if id in job.paused)
+        return [job.tables[id].name for id in paused if not placement.lacking(id)]
 
     async def _revise(self) -> None:
         """The definition is taken before the brokers are asked, so a stalled revision loses."""

@@ -101,7 +101,6 @@ class Placement:
         members = (each.url for each in before._staying if each.url in self._assignment)
         return [url for url in members if url not in self._present]
 
-    @property
-    def lacked(self) -> set[str]:
-        """The tables that some worker lacks."""
-        return {id for each in self._present.values() for id in each.lacks}
+    def lacking(self, table: str) -> list[str]:
+        """The workers that lack the table with this id."""
+        return sorted(url for url, each in self._present.items() if table in each.lacks)

@@ -58,10 +58,10 @@ class Presences:
                 )
         changed = self.present.get(presence.url) != presence
         self.present[presence.url] = presence
+        now = self._clock + (min(monotonic() - self._ticked, self.own.beat) if self.own else 0)
         if presence.url == self.url:
-            self._clock += min(monotonic() - self._ticked, presence.beat)
-            self._ticked = monotonic()
-        self._heard[presence.url] = self._clock
+            self._clock, self._ticked = now, monotonic()
+        self._heard[presence.url] = now
         silent = [
             url for url, at in self._heard.items() if self._clock - at > self.present[url].timeout
         ]

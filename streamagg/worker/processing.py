@@ -15,7 +15,7 @@ from streamagg.engine.step import Outcome
 from streamagg.errors import UnavailableError
 from streamagg.formats.format import MissingSchemaError
 from streamagg.formats.records import Records
-from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of
+from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of, warn_seldom
 from streamagg.runtime.tasks import Tasks
 from streamagg.worker.context import Context
 from streamagg.worker.dead_letters import DeadLetters
@@ -223,7 +223,12 @@ class Processing:
                 return
             earliest = await self._guard.earliest(error)
             allowed = self._context.settings.allow_missing
-            self._processor.skip(error.partition, earliest, allowed=allowed)
+            for name in self._processor.skip(error.partition, earliest, allowed=allowed):
+                warn_seldom(
+                    f"{name} misses records",
+                    f"records that table {name!r} may need were deleted before it read them. Its "
+                    "answers count any that it lacks as `missing`",
+                )
             await asyncio.sleep(0.01)  # it will recur until a shard has answered
 
     # Sending

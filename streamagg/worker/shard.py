@@ -182,22 +182,23 @@ class Shard:
         return await self.executor(combiner.has_missed, report)
 
     async def _own(self, combiner: Combiner) -> None:
-        every, emitters = self._context.settings.emit_every, dict[str, asyncio.Task[None]]()
+        emitters: dict[str, asyncio.Task[None]] = {}
         async with Tasks() as tasks:
             tasks.start(self._keep_checkpointing(combiner))
-            while every is not None:
-                job = self._adopted
-                parts = {id: each for id, each in combiner.tables.items() if id in job.tables}
-                for id in [id for id in emitters if id not in parts]:
+            while (every := self._context.settings.emit_every) is not None:
+                ids = [id for id in combiner.tables if id in self._adopted.tables]
+                for id in [id for id in emitters if id not in ids]:
                     emitters.pop(id).cancel()
-                for id in (id for id in parts if id not in emitters):
-                    shards = job.shards_of(parts[id].table)
-                    place = shards.index(self._number), len(shards)
-                    emitter = Emitter(self._context, id, parts[id], *place, self.executor)
-                    emitters[id] = tasks.start(
-                        emitter.run(every, partial(self._catch_up, combiner))
-                    )
+                for id in [id for id in ids if id not in emitters]:
+                    emitters[id] = tasks.start(self._emit(combiner, id, every))
                 await self._orders.next()
+
+    async def _emit(self, combiner: Combiner, id: str, every: float) -> None:
+        if (merged := combiner.tables.get(id)) and id in self._adopted.tables:
+            shards = self._adopted.shards_of(merged.table)
+            place = shards.index(self._number), len(shards)
+            emitter = Emitter(self._context, id, merged, *place, self.executor)
+            await emitter.run(every, partial(self._catch_up, combiner))
 
     async def _report(self, combiner: Combiner) -> None:
         while True:
@@ -215,7 +216,8 @@ class Shard:
         """It is, once the partials since the last have its size, or thrice that under a backlog."""
         size = combiner.checkpoint_bytes * (3 if self._context.backlog.exists else 1)
         enough = max(size, self._context.settings.least_between_checkpoints)
-        return self._checkpoint_wanted or combiner.bytes_since_checkpoint >= enough
+        wanted = self._checkpoint_wanted or combiner.has_dropped
+        return wanted or combiner.bytes_since_checkpoint >= enough
 
     async def _keep_checkpointing(self, combiner: Combiner) -> None:
         while True:
@@ -237,7 +239,6 @@ class Shard:
 
     async def read(self, name: str, wanted: Wanted, at_least: Position, wait: float) -> Reading:
         """Wait up to so many seconds for a position. A reading short of it has no rows."""
-
         job = self._context.control.job
         id, urgent = job.id_of(name), is_urgent(job.table(name), wanted)
 

@@ -29,6 +29,9 @@ class Source(Protocol):
     def readers(self, shard: int, table: str) -> list[str | None]:
         """The URLs at which to try a shard of the table with this id. None is to read it here."""
 
+    def lacking(self, table: str) -> list[str]:
+        """The URLs of the workers that lack the table with this id."""
+
     async def read(
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:

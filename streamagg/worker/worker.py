@@ -94,6 +94,9 @@ class JobWorker:
     def readers(self, shard: int, table: str) -> list[str | None]:
         return self._duties.placement.readers(shard, table) if self._duties else [None]
 
+    def lacking(self, table: str) -> list[str]:
+        return self._duties.placement.lacking(table) if self._duties else []
+
     async def read(
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:

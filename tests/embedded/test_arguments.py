@@ -85,3 +85,14 @@ def test_the_package_imports_nothing_heavy_and_the_class_no_faust():
         "assert 'faust' not in sys.modules\n"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [({"memory": "50MB"}, "at least 200MB"), ({"table_from": "2999-01-01"}, "in the future")],
+)
+def test_a_setting_that_could_only_mislead_is_refused(given, message):
+    topic = Topic("orders")
+    topic.table("all", select="count()")
+    with pytest.raises(UsageError, match=message):
+        Worker(topic, **given)

@@ -37,8 +37,10 @@ def test_an_added_table_is_filled_in_while_the_others_keep_their_state(kafka, to
     old.table("counts")
     _, end = kafka.spans(f"streamagg.{topic}._partials")[0]
     new = kafka.worker("--job", job)
-    new.says("assigned")
+    old.says("pausing table 'shares'")
     assert old.table("counts").rows == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
+    done = kafka.run("verify", "--job", job, "--table", "shares", "--url", new.url, status=1)
+    assert "paused" in done.stderr
     assert old.stop() == 0
     assert new.table("counts").rows == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
     shares = new.table("shares")
@@ -138,11 +140,21 @@ def test_unsafe_topics_are_refused(kafka, topic, counting):
     assert "holds the job's state, so it needs retention.ms=-1" in expiring.log
 
 
-def test_a_comb_that_raises_stops_the_worker(kafka, topic, job):
+def test_a_comb_that_raises_stops_its_table_alone(kafka, topic, job):
     job.write_text(JOB.format(topic=topic, comb="1 // 0"))
     worker = kafka.worker("--job", job)
-    assert worker.ends() == 1
-    assert "ZeroDivisionError" in worker.log
+    worker.says("'shares' has stopped.*ZeroDivisionError")
+    assert worker.table("counts").rows == [{"k": "a", "n": 4}, {"k": "b", "n": 2}]
+
+
+def test_an_old_worker_says_that_a_table_was_dropped(kafka, job):
+    old = kafka.worker("--job", job)
+    old.table("shares")
+    kafka.worker("--job", job, "--table", "counts", "--drop-table", "shares").table("counts")
+    for route in "", "/changes", "/rows.csv", "/rows.arrow", "/metrics":
+        status, body = old.get(f"/tables/shares{route}")
+        assert (status, "was dropped or changed by another" in body["error"]) == (404, True)
+    assert [table["name"] for table in old.get("/tables")[1]["tables"]] == ["counts"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

@@ -1,5 +1,7 @@
 """Workers whose tables differ, side by side."""
 
+import weakref
+
 import pytest
 
 from streamagg import UsageError, Window
@@ -27,7 +29,9 @@ def test_an_added_table_is_paused_until_every_worker_has_it(script):
     job.start(NEW)
     old, new = job.processes
     assert job.ask(old, "old") == job.ask(new, "old") == [{"n": 3}]
-    with pytest.raises(BehindError, match="'new' is paused, because some workers lack it"):
+    with pytest.raises(
+        BehindError, match=f"'new' is paused until every .* lack it now: {old.url}$"
+    ):
         job.ask(new, "new", fresh=False)
     job.stop(old)
     assert job.ask(new, "new", fresh=False, timeout=3) == [{"k": "a", "n": 3}]
@@ -79,6 +83,7 @@ def test_records_that_expire_during_a_pause_are_missing_from_that_table_alone(sc
     job.brokers.input[0].trim(3)
     replace(job, old, NEW)
     assert [(t.rows[0]["n"], t.missing) for t in map(job.table, NEW)] == [(5, 0), (3, 2)]
+    assert "table 'new' may need were deleted" in job.last_warning
     assert not job.exits
 
 
@@ -133,3 +138,33 @@ def test_an_added_table_starts_where_it_is_told(script, when, n):
     new = replace(job, job.processes[0], NEW, table_start=when)
     job.send({"k": "a"})
     assert (job.ask(new, "old"), job.ask(new, "new")) == ([{"n": 2}], [{"k": "a", "n": n}])
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_dropped_table_leaves_memory_and_the_log_at_once(script, restart):
+    job = script(NEW)
+    job.send(*({"k": "large" * 100 + str(n)} for n in range(100)))
+    job.settle()
+    job.request_checkpoints()
+    job.run(1)
+    job.send({"k": "large"})
+    job.settle()
+    job.owners = lambda members, count: members[:1] * count
+    state = weakref.ref(job.processes[0].worker.shards[0].live.merged("new").state)
+    if restart:
+        job.crash(job.processes[0])
+    job.start(OLD, drop_tables=("new",))
+    job.run(2)
+    for topic in job.names.checkpoints, job.names.partials:
+        assert not any(b"large" in each.value for each in job.brokers.partition(topic, 0).records)
+    assert restart or state() is None
+    assert job.table("old").row == {"n": 101}
+
+
+def test_a_start_for_added_tables_does_not_apply_to_one_that_is_rebuilt(script):
+    job = script(NEW)
+    job.send({"k": "a"})
+    job.settle()
+    changed = {**OLD, "new": {"select": "n=count()"}}
+    new = replace(job, job.processes[0], changed, drop_tables=("new",), table_start=LATEST)
+    assert job.ask(new, "new") == [{"n": 1}]

@@ -1,6 +1,8 @@
 """Standbys and planned stops, under a group that notices nothing by itself."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 
@@ -236,3 +238,23 @@ def test_two_workers_with_one_url_are_told_so(script, both_run):
     job.start(COUNT)
     job.run(10)
     assert ("Give each its own with --advertise" in job.last_warning) == both_run
+
+
+def test_workers_with_and_without_standbys_do_not_take_each_other_for_silent(script):
+    job = script(COUNT)
+    job.start(COUNT, standbys=1)
+    for _ in range(100):
+        job.run(0.07)
+        assert [len(p.worker._context.control.presences.present) for p in job.processes] == [2, 2]
+
+
+def test_a_copy_that_is_let_go_is_freed(script):
+    job, old, _ = pair(script)
+    old.collect_garbage = gc.collect
+    job.send({"k": "a"})
+    job.settle()
+    copy = weakref.ref(old.worker.shards[0].live.merged("result").state)
+    job.owners = lambda members, count: members[1:] * count
+    job.rebalance()
+    job.run(7)
+    assert copy() is None

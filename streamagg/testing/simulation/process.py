@@ -184,6 +184,9 @@ class Process:
     def cpu_seconds(self) -> float:
         return 0
 
+    def collect_garbage(self) -> None:
+        """It would take longer than most runs."""
+
     # Peers
 
     async def ask(self, url: str, request: ShardRequest) -> Reading:

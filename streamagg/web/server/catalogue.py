@@ -17,6 +17,7 @@ from streamagg.job.job import Job, UnknownTableError
 from streamagg.job.position import BehindError, Position
 from streamagg.runtime.retry import retry_for
 from streamagg.runtime.steps import Steps, Work
+from streamagg.runtime.watchdog import check_not_hung
 from streamagg.tables.query.query import Query
 from streamagg.tables.table import Table
 from streamagg.web.seen import Seen
@@ -63,6 +64,7 @@ class Catalogue:
         except TimeoutError:
             if not limit.expired():
                 raise
+            check_not_hung()
             if self.queries(name).is_crowded:
                 raise self.queries(name).no_room() from None
             raise BehindError(

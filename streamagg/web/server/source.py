@@ -41,6 +41,9 @@ class LocalSource:
     def readers(self, shard: int, table: str) -> list[str | None]:
         return [None]
 
+    def lacking(self, table: str) -> list[str]:
+        return []
+
     async def read(
         self, shard: int, name: str, wanted: Wanted, at_least: Position, wait: float
     ) -> Reading:
