@@ -13,7 +13,8 @@ from streamagg.engine.combiner import Combiner
 from streamagg.engine.messages import Envelope, Frontier, Slice, unpack
 from streamagg.engine.processor import Processor
 from streamagg.formats.records import Records
-from streamagg.job.definition import Job, define
+from streamagg.job.job import Job
+from streamagg.job.revisions import define
 from streamagg.tables.query.query import Query
 
 PAGE = (ROOT / "docs/start/guarantee.md").read_text()
