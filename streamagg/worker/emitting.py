@@ -50,9 +50,10 @@ class _Sweep:
         self._ours = grown(self._ours, len(self._keys))
         return numbers
 
-    def wrote(self, keys: Column) -> None:
-        numbers = self._numbers(keys)
-        self._ours[numbers] = True
+    def wrote(self, batches: list[Messages]) -> None:
+        for batch in batches:
+            numbers = self._numbers(batch.keys)
+            self._ours[numbers] = True
 
     def read(self, fetched: Fetched) -> None:
         for _, _, records in fetched.slices():
@@ -141,6 +142,8 @@ class Emitter:
         position = await self._executor(lambda: merged.position)
         while encoded := await self._executor(self._encode_next, changes):
             batches, may_wait = encoded
+            if self._sweep:
+                await self._context.sweeper(self._sweep.wrote, batches)
             await self._send(batches)
             if (may_wait or self._context.backlog.exists) and self._cost > _LONGEST_BURST:
                 earlier, position = position, await self._executor(lambda: merged.position)
@@ -162,9 +165,6 @@ class Emitter:
         except CodeError as error:
             self._merged.fail_reading(error)
             return None
-        if self._sweep:
-            for batch in batches:
-                self._sweep.wrote(batch.keys)
         self._cost += cpu_seconds() - started
         return batches, change.may_wait
 
@@ -172,14 +172,13 @@ class Emitter:
         deadline = monotonic() + _SWEEP_SECONDS
         while sweep.offset < sweep.end:
             fetched = await fetch(self._log, self._topic, self._shard, sweep.offset)
-            await self._executor(sweep.read, fetched)
+            await self._context.sweeper(sweep.read, fetched)
             if sweep.offset < sweep.end and (
                 fetched.end == fetched.offset or monotonic() > deadline
             ):
                 return
-        await self._send(
-            await self._executor(lambda: self._encoder().tombstones(sweep.stale_keys()))
-        )
+        stale = await self._context.sweeper(sweep.stale_keys)
+        await self._send(await self._executor(lambda: self._encoder().tombstones(stale)))
         self._sweep = None
 
     async def _send(self, batches: list[Messages]) -> None:
