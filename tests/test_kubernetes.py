@@ -8,7 +8,7 @@ import yaml
 from kubernetes_validate.utils import all_versions
 from manual import ROOT
 
-from streamagg.cli import worker
+from streamagg.cli.commands import worker
 from streamagg.web.access import Access
 from streamagg.web.server.app import _application
 from streamagg.web.server.catalogue import Catalogue

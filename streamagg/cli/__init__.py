@@ -1,4 +1,4 @@
-"""The `streamagg` command. Each subcommand is the `command` of the module named after it."""
+"""The `streamagg` command. The subcommands are in `commands`, and what they share is here."""
 
 import copy
 import gc
@@ -71,7 +71,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = _imported(f"{__name__}.{cmd_name}").command
+        command: click.Command = _imported(f"{__name__}.commands.{cmd_name}").command
         return command
 
     def resolve_command(

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from streamagg import StreamaggError, Topic, UnavailableError, UsageError, Worker
+from streamagg.cli.commands.worker import command
 from streamagg.cli.jobs import LiveJobFlags
-from streamagg.cli.worker import command
 
 
 def counted(name="orders", table="n"):

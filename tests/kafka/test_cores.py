@@ -9,7 +9,8 @@ from harness import eventually
 # It tells which threads fold and merge, on a machine that has four cores whatever this one has.
 WORKER = """
 import sys, threading
-from streamagg.cli import main, worker
+from streamagg.cli import main
+from streamagg.cli.commands import worker
 from streamagg.engine.combiner import Combiner
 from streamagg.engine.processor import Processor
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from streamagg.cli import demo_orders, demo_players
+from streamagg.cli.commands.demo import orders, playing
 from streamagg.tables.query.query import Query
 
 NOON = 1_774_785_600
@@ -11,10 +11,10 @@ SPARE = 50_000  # bytes that a table may leave unused before it frees them
 
 
 def test_every_table_keeps_changing_and_none_keeps_growing(monkeypatch):
-    for module in demo_orders, demo_players:
+    for module in orders, playing:
         monkeypatch.setattr(module, "ORDERS_A_SECOND", 2)
     answers, sizes = defaultdict(list), defaultdict(list)
-    for player in demo_players.players():
+    for player in playing.players():
         for start in range(NOON, NOON + STRIDE * STRIDES, STRIDE):
             player.play(start, start + STRIDE)
             for name in player.engine.job.topic.tables:

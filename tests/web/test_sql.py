@@ -313,9 +313,8 @@ def test_ctrl_c_stops_duckdb(through, url):
 
 
 async def test_duckdb_is_optional(url, monkeypatch):
-    program = (
-        "import sys, streamagg.cli.sql; from streamagg import *; print('duckdb' in sys.modules)"
-    )
+    imports = "import sys, streamagg.cli.commands.sql; from streamagg import *"
+    program = f"{imports}; print('duckdb' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program]) == b"False\n"
     monkeypatch.setitem(sys.modules, "duckdb", None)
     assert "pip install 'streamagg[sql]'" in (await command(url, "FROM geo")).stderr

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from oracles import append
 
 from streamagg import AsyncClient, Topic
-from streamagg.cli import status
+from streamagg.cli.commands import status
 from streamagg.job.revisions import Extent, define, revise
 from streamagg.offline import local
 from streamagg.web.access import Access

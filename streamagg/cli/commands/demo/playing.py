@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from streamagg.cli.demo_orders import ORDERS_A_SECOND, order
+from streamagg.cli.commands.demo.orders import ORDERS_A_SECOND, order
 from streamagg.columns.column import Column
 from streamagg.formats.records import Records
 from streamagg.job.topic import Topic

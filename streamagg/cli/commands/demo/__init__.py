@@ -13,7 +13,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from streamagg.cli import options
-from streamagg.cli.demo_players import Player, players
+from streamagg.cli.commands.demo.playing import Player, players
 from streamagg.cli.output import shown, warn
 from streamagg.cli.serving import Server
 from streamagg.cli.stopping import until_stopped
