@@ -14,8 +14,8 @@ from streamagg.engine.reading import Reading, Wanted
 from streamagg.job.job import Job
 from streamagg.job.position import least
 from streamagg.runtime.steps import Steps, Work, finish
+from streamagg.tables.assembly.choosing import assembly_of
 from streamagg.tables.query import picking, rollup
-from streamagg.tables.query.assemblies import assembly_of
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import Query
 from streamagg.tables.query.reading import read

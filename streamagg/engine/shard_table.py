@@ -15,8 +15,8 @@ from streamagg.errors import StreamaggError
 from streamagg.job.position import Position, unlabelled
 from streamagg.job.roster import Roster
 from streamagg.runtime.steps import Steps, Work
-from streamagg.tables.query.assemblies import assembly_of
-from streamagg.tables.query.having import Emission
+from streamagg.tables.assembly.choosing import assembly_of
+from streamagg.tables.assembly.having import Emission
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import Query
 from streamagg.tables.query.reading import read

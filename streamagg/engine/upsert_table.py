@@ -8,7 +8,7 @@ from streamagg.columns.unfit import brief
 from streamagg.engine.shard_table import ShardTable
 from streamagg.job.inputs import topic_of
 from streamagg.job.position import unlabelled
-from streamagg.tables.query.upsert_assembly import UpsertAssembly
+from streamagg.tables.assembly.upsert import UpsertAssembly
 from streamagg.tables.state import StoredState, TableState
 from streamagg.tables.upserts.state import SecondInputError
 

@@ -27,10 +27,10 @@ from streamagg.expressions.scope import NO_TABLE
 from streamagg.formats.format import Format
 from streamagg.formats.records import Records
 from streamagg.formats.resolving import with_retries
+from streamagg.tables.assembly.assembly import Assembly
+from streamagg.tables.assembly.choosing import assembly_of
 from streamagg.tables.clauses import Key
 from streamagg.tables.keeping import Keeping
-from streamagg.tables.query.assemblies import assembly_of
-from streamagg.tables.query.assembly import Assembly
 from streamagg.tables.query.query import PAGE_ROWS
 from streamagg.tables.result_set import Row
 from streamagg.tables.state import StoredState, TableState

@@ -20,7 +20,7 @@ from streamagg.engine.shard_table import ShardTable
 from streamagg.errors import UnavailableError
 from streamagg.job.position import EARLIEST, LATEST
 from streamagg.runtime.retry import back_off, monotonic, warn_seldom
-from streamagg.tables.query.having import Emission
+from streamagg.tables.assembly.having import Emission
 from streamagg.worker.context import Context
 from streamagg.worker.control import LEASE
 from streamagg.worker.fetching import fetch, offset_of

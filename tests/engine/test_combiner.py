@@ -149,7 +149,7 @@ def test_a_read_in_the_middle_of_a_merge_or_a_checkpoint_is_exact():
 
 
 def test_a_row_that_changes_during_a_round_is_emitted_again_only_if_it_had_gone(monkeypatch):
-    monkeypatch.setattr("streamagg.tables.query.assembly.ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("streamagg.tables.assembly.assembly.ROWS_AT_ONCE", 1)
     (topic := Topic("t")).table("by_k", by="k", select="n=count()")
     engine = LocalEngine(topic, 1)
 

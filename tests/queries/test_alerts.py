@@ -15,7 +15,8 @@ from streamagg import Position, Session, Topic, Trailing, UnavailableError, Usag
 from streamagg.engine.combining import combine, shards_to_read
 from streamagg.job.settings import Settings
 from streamagg.tables import result_rows
-from streamagg.tables.query import assembly, having, trailing_assembly, window_changes
+from streamagg.tables.assembly import assembly, having, trailing
+from streamagg.tables.query import window_changes
 from streamagg.tables.query.query import Query
 from streamagg.tables.snapshot import Snapshot
 from streamagg.testing import Driver, replay
@@ -171,7 +172,7 @@ def save_nothing(real, self, groups):
     ("owner", "name", "broken"),
     [
         (having.Having, "filter", no_tombstones),
-        (trailing_assembly.TrailingAssembly, "_keys_with_news", forget_what_the_span_left),
+        (trailing.TrailingAssembly, "_keys_with_news", forget_what_the_span_left),
         pytest.param(Snapshot, "save", save_nothing, marks=pytest.mark.slow),
     ],
 )

@@ -14,10 +14,10 @@ from test_windows_under_faults import WatchedBrokers
 
 from streamagg.engine.combining import combine, shards_to_read
 from streamagg.job.settings import Settings
-from streamagg.tables.query import assembly
+from streamagg.tables.assembly import assembly
+from streamagg.tables.assembly.session import SessionAssembly
 from streamagg.tables.query.picking import Picker
 from streamagg.tables.query.query import Query
-from streamagg.tables.query.session_assembly import SessionAssembly
 from streamagg.tables.sessions import SessionState
 from streamagg.testing.simulation.cluster import Cluster
 from streamagg.testing.simulation.partitions import Record

@@ -1,1 +1,1 @@
-"""Queries, and picking a table's rows for one or assembling them from panes."""
+"""Queries: planning one, scanning a shard for it, and picking or rolling up the rows."""

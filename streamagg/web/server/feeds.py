@@ -30,7 +30,7 @@ from streamagg.engine.reading import Reading, RowsSince, Versions, Wanted
 from streamagg.errors import UnavailableError
 from streamagg.job.position import Position
 from streamagg.runtime.steps import finish
-from streamagg.tables.query.assemblies import assembly_of
+from streamagg.tables.assembly.choosing import assembly_of
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import MOST_ROWS, Query
 from streamagg.tables.result_set import ResultSet, Row

@@ -6,9 +6,9 @@ import numpy as np
 
 from streamagg.columns.arrays import Ints
 from streamagg.runtime.steps import Work
-from streamagg.tables.query.assembly import Assembly
-from streamagg.tables.query.fixed_assembly import FixedAssembly
-from streamagg.tables.query.having import Emission
+from streamagg.tables.assembly.assembly import Assembly
+from streamagg.tables.assembly.fixed import FixedAssembly
+from streamagg.tables.assembly.having import Emission
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.scan import Piece, Pieces, Scan
 from streamagg.tables.stamps import Version

@@ -11,7 +11,7 @@ import numpy as np
 from streamagg.columns.arrays import Ints, Mask
 from streamagg.columns.column import Column
 from streamagg.runtime.steps import Work
-from streamagg.tables.query.having import Emission, Having
+from streamagg.tables.assembly.having import Emission, Having
 from streamagg.tables.query.key_filter import KeyFilter
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import Query

@@ -8,8 +8,8 @@ from streamagg.columns.arrays import Ints, Mask, grown
 from streamagg.columns.column import Column
 from streamagg.columns.keys import _keys
 from streamagg.runtime.steps import Work
-from streamagg.tables.query.assembly import Assembly
-from streamagg.tables.query.having import Emission
+from streamagg.tables.assembly.assembly import Assembly
+from streamagg.tables.assembly.having import Emission
 from streamagg.tables.query.key_filter import KeyFilter
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.scan import Scan

@@ -13,9 +13,9 @@ from streamagg.columns.column import Column
 from streamagg.columns.keys import _keys
 from streamagg.runtime.steps import Work
 from streamagg.tables import result_rows
-from streamagg.tables.query.fixed_assembly import FixedAssembly
+from streamagg.tables.assembly.fixed import FixedAssembly
+from streamagg.tables.assembly.having import Emission
 from streamagg.tables.query.fixed_scan import FixedScan
-from streamagg.tables.query.having import Emission
 from streamagg.tables.query.key_filter import KeyFilter
 from streamagg.tables.query.panes import Panes, Run
 from streamagg.tables.query.plan import Plan

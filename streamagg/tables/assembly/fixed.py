@@ -9,9 +9,9 @@ from streamagg.columns.arrays import Ints, Mask
 from streamagg.columns.column import Column
 from streamagg.columns.keys import _keys
 from streamagg.runtime.steps import Work
-from streamagg.tables.query.assembly import Assembly
+from streamagg.tables.assembly.assembly import Assembly
+from streamagg.tables.assembly.having import Emission
 from streamagg.tables.query.fixed_scan import FixedScan, window_in
-from streamagg.tables.query.having import Emission
 from streamagg.tables.query.key_filter import KeyFilter
 from streamagg.tables.query.panes import PaneRows, Panes
 from streamagg.tables.query.plan import Plan

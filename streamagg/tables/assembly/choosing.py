@@ -1,10 +1,10 @@
 """The assembly for each kind of window."""
 
-from streamagg.tables.query.assembly import Assembly
-from streamagg.tables.query.fixed_assembly import FixedAssembly
-from streamagg.tables.query.session_assembly import SessionAssembly
-from streamagg.tables.query.trailing_assembly import TrailingAssembly
-from streamagg.tables.query.upsert_assembly import UpsertAssembly, WindowedUpsertAssembly
+from streamagg.tables.assembly.assembly import Assembly
+from streamagg.tables.assembly.fixed import FixedAssembly
+from streamagg.tables.assembly.session import SessionAssembly
+from streamagg.tables.assembly.trailing import TrailingAssembly
+from streamagg.tables.assembly.upsert import UpsertAssembly, WindowedUpsertAssembly
 from streamagg.tables.table import Table
 from streamagg.tables.windows.session import SessionWindowing
 from streamagg.tables.windows.trailing import TrailingWindowing

@@ -1,0 +1,1 @@
+"""How a shard's state becomes rows, for each kind of table. Start with `assembly.py`."""
