@@ -7,7 +7,7 @@ from streamagg.columns.causes import Code, code_of
 from streamagg.files import hints
 from streamagg.files.csv_warnings import CsvWarnings
 from streamagg.files.reader import Block
-from streamagg.formats.advice import Advice
+from streamagg.formats.advice.rejects import Advice
 from streamagg.formats.csv import Csv
 from streamagg.formats.events import bare, event_number
 from streamagg.formats.records import raw

@@ -4,9 +4,9 @@ from streamagg.columns.batch import fields_of
 from streamagg.columns.fields import Field
 from streamagg.errors import UsageError
 from streamagg.expressions.syntax import spell_steps
+from streamagg.formats.advice.misspellings import suggest_field
 from streamagg.formats.format import Format
 from streamagg.formats.records import Records
-from streamagg.formats.spelling import suggest_field
 from streamagg.job.job import Job
 from streamagg.tables.table import Table
 

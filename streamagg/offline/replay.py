@@ -16,10 +16,10 @@ from streamagg.columns.usage import FieldUsage
 from streamagg.errors import UsageError
 from streamagg.files.reader import Block, FileReader
 from streamagg.files.rejections import Rejections
+from streamagg.formats.advice.misreadings import Misreadings
 from streamagg.formats.csv import Csv
 from streamagg.formats.debezium import Debezium
 from streamagg.formats.format import Decoded
-from streamagg.formats.misreadings import Misreadings
 from streamagg.formats.resolving import with_retries
 from streamagg.job.suggestions import check_fields, suggest
 from streamagg.job.topic import Topic

@@ -5,9 +5,9 @@ import logging
 from streamagg.columns.column import NULL
 from streamagg.columns.usage import FieldUsage
 from streamagg.engine.step import Outcome
-from streamagg.formats.advice import Advice
+from streamagg.formats.advice.misreadings import Misreadings
+from streamagg.formats.advice.rejects import Advice
 from streamagg.formats.events import event_number
-from streamagg.formats.misreadings import Misreadings
 from streamagg.formats.records import Records
 from streamagg.job.job import Job
 from streamagg.job.suggestions import suggest

@@ -15,12 +15,12 @@ from streamagg.columns.column import BAD, Column
 from streamagg.columns.fields import RECORD, parse_field
 from streamagg.columns.needs import Need
 from streamagg.expressions.building import parse_value
-from streamagg.formats.advice import Advice
+from streamagg.formats.advice.misreadings import Misreadings
+from streamagg.formats.advice.misspellings import suggest_field
+from streamagg.formats.advice.rejects import Advice
 from streamagg.formats.connect_types import DECIMAL
-from streamagg.formats.misreadings import Misreadings
 from streamagg.formats.records import Records, raw
 from streamagg.formats.resolving import with_retries
-from streamagg.formats.spelling import suggest_field
 
 SCHEMAS, TOPICS = debezium_samples.load()
 WITH_SCHEMAS = ["json", "avro"]

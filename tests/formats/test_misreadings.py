@@ -8,8 +8,8 @@ import pytest
 
 from streamagg.columns.column import Column
 from streamagg.columns.fields import parse_field
+from streamagg.formats.advice.misreadings import Misreadings
 from streamagg.formats.json import Json
-from streamagg.formats.misreadings import Misreadings
 from streamagg.formats.records import Records
 
 ORDINARY = {"log": {"level": 1}, "bytes": 5, "sent": 2, "a": {"b": {"c": 1}, "km": 1}, "h": 1}

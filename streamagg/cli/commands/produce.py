@@ -18,7 +18,7 @@ from streamagg.columns.fields import Field, parse_field
 from streamagg.errors import StreamaggError, UsageError
 from streamagg.files.reader import Block, FileReader
 from streamagg.files.rejections import Rejections
-from streamagg.formats import advice
+from streamagg.formats.advice import rejects
 from streamagg.formats.csv import Csv, normalised
 from streamagg.job.position import Position
 from streamagg.kafka.cluster import Broker
@@ -117,7 +117,7 @@ def _notes(csv: Csv) -> Iterator[str]:
     if markers := csv.survey.markers:
         yield (
             f"Note: {', '.join(map(repr, markers))} went as text, in a column of numbers. To send "
-            f"null for such cells, give {advice.null_flags(markers)}"
+            f"null for such cells, give {rejects.null_flags(markers)}"
         )
     if csv.decimal:
         numeric = [name for index, name in enumerate(csv.names) if index not in csv.survey.texts]

@@ -15,7 +15,7 @@ import numpy as np
 from streamagg.columns.column import NULL, TEXT
 from streamagg.columns.fields import KEY, METADATA, Field, Root
 from streamagg.columns.unfit import brief
-from streamagg.formats.advice import NO_SCHEMA, is_connect_decimal
+from streamagg.formats.advice.rejects import NO_SCHEMA, is_connect_decimal
 from streamagg.formats.binary.format import BinaryFormat
 from streamagg.formats.debezium import DELETED, ChangeEvents, underlying
 from streamagg.formats.format import FlatFormat, Format, MissingSchemaError

@@ -1,0 +1,1 @@
+"""What to tell a user whose records are rejected, misread, or lack a field."""
