@@ -8,14 +8,14 @@ from functools import partial
 from streamagg.errors import UnavailableError
 from streamagg.runtime.retry import retry_forever
 from streamagg.runtime.tasks import Tasks
+from streamagg.worker.combiner.shard import Shard
 from streamagg.worker.context import Context
 from streamagg.worker.discovery import Discovery
 from streamagg.worker.interfaces import Agent, Assignment, Log, Membership
 from streamagg.worker.pausing import Pausing
 from streamagg.worker.placement import Placement
 from streamagg.worker.presence import Presence
-from streamagg.worker.processing import Processing
-from streamagg.worker.shard import Shard
+from streamagg.worker.processor.processing import Processing
 
 logger = logging.getLogger("streamagg")
 

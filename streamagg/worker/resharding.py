@@ -27,7 +27,7 @@ from streamagg.job.position import LATEST
 from streamagg.job.revisions import after_dropping
 from streamagg.job.topic import Topic
 from streamagg.runtime.retry import monotonic, retry_forever, warn_seldom
-from streamagg.worker.checkpointing import Checkpoints
+from streamagg.worker.combiner.checkpointing import Checkpoints
 from streamagg.worker.context import Context
 from streamagg.worker.control import LEASE, ChangedJobError
 from streamagg.worker.fetching import offset_of, scan

@@ -13,6 +13,7 @@ from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic
 from streamagg.runtime.retry import retry_forever
 from streamagg.runtime.tasks import Tasks
+from streamagg.worker.combiner.shard import Shard
 from streamagg.worker.context import Context
 from streamagg.worker.control import LEASE
 from streamagg.worker.discovery import Discovery
@@ -21,7 +22,6 @@ from streamagg.worker.input_log import InputLog
 from streamagg.worker.interfaces import Environment, Log
 from streamagg.worker.joining import Joining
 from streamagg.worker.rejected_topic import RejectedTopic
-from streamagg.worker.shard import Shard
 from streamagg.worker.stats import Stats
 
 

@@ -20,7 +20,7 @@ for name, more in {tables}.items():
 """
 # A fetch brings one batch, and each is sent on at once, so that a short log is a long backlog.
 CRAWLING = """
-from streamagg.worker import processing
+from streamagg.worker.processor import processing
 from streamagg.worker import fetching
 
 fetching._RESPONSE_BYTES = 1

@@ -31,14 +31,15 @@ from streamagg.job.subscription import Subscription
 from streamagg.tables.result_set import ResultSet
 from streamagg.tables.state import StoredState
 from streamagg.tables.upserts.state import UpsertState
-from streamagg.worker import control, emitting, joining, resharding
-from streamagg.worker.checkpointing import Checkpoints
+from streamagg.worker import control, joining, resharding
+from streamagg.worker.combiner import emitting
+from streamagg.worker.combiner.checkpointing import Checkpoints
+from streamagg.worker.combiner.shard import Shard
 from streamagg.worker.context import Context
-from streamagg.worker.dead_letters import DeadLetters
-from streamagg.worker.delete_guard import DeleteGuard
 from streamagg.worker.input_log import InputLog
-from streamagg.worker.processing import Processing
-from streamagg.worker.shard import Shard
+from streamagg.worker.processor.dead_letters import DeadLetters
+from streamagg.worker.processor.delete_guard import DeleteGuard
+from streamagg.worker.processor.processing import Processing
 from streamagg.worker.worker import JobWorker
 
 MUTANTS = {}

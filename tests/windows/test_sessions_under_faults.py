@@ -21,7 +21,7 @@ from streamagg.tables.query.query import Query
 from streamagg.tables.sessions import SessionState
 from streamagg.testing.simulation.cluster import Cluster
 from streamagg.testing.simulation.partitions import Record
-from streamagg.worker import emitting
+from streamagg.worker.combiner import emitting
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -3,8 +3,8 @@
 import operator
 
 from streamagg import Fold
-from streamagg.worker import dead_letters
-from streamagg.worker.dead_letters import DeadLetters
+from streamagg.worker.processor import dead_letters
+from streamagg.worker.processor.dead_letters import DeadLetters
 
 
 def test_slow_code_sends_seconds_of_work_at_a_time_from_each_partition_in_turn(script):

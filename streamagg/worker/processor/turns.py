@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 
 from streamagg.engine.messages import Frontier, Slice
 from streamagg.engine.processor import Processor
-from streamagg.worker.dead_letters import DeadLetters
 from streamagg.worker.interfaces import Fetched, LargeBatchError
+from streamagg.worker.processor.dead_letters import DeadLetters
 
 _TURN, _PIECE = 2_000_000, 500_000  # microseconds, for a user's code
 _FIRST_RECORDS, _GROWTH = 64, 8  # of a piece

@@ -13,9 +13,9 @@ from streamagg.runtime.news import News
 from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of, warn_seldom
 from streamagg.runtime.steps import Steps, Work
 from streamagg.runtime.tasks import Tasks
-from streamagg.worker.checkpointing import Checkpoints
+from streamagg.worker.combiner.checkpointing import Checkpoints
+from streamagg.worker.combiner.emitting import Emitter
 from streamagg.worker.context import Context
-from streamagg.worker.emitting import Emitter
 from streamagg.worker.fetching import LONG_POLL, fetch, offset_of
 from streamagg.worker.interfaces import Agent, Executor, Fetched, OutOfRangeError
 from streamagg.worker.placement import Role

@@ -18,17 +18,17 @@ from streamagg.formats.records import Records
 from streamagg.runtime.retry import back_off, monotonic, retry_forever, warn_of, warn_seldom
 from streamagg.runtime.tasks import Tasks
 from streamagg.worker.context import Context
-from streamagg.worker.dead_letters import DeadLetters
-from streamagg.worker.delete_guard import DeleteGuard
 from streamagg.worker.discovery import Discovery
 from streamagg.worker.fetching import LONG_POLL, Fetcher
-from streamagg.worker.input_guard import InputGuard
 from streamagg.worker.input_log import InputLog
-from streamagg.worker.input_warnings import InputWarnings
 from streamagg.worker.interfaces import Executor, Fetched, OutOfRangeError, Response
 from streamagg.worker.messages import Messages
 from streamagg.worker.placement import Placement
-from streamagg.worker.turns import Turns
+from streamagg.worker.processor.dead_letters import DeadLetters
+from streamagg.worker.processor.delete_guard import DeleteGuard
+from streamagg.worker.processor.input_guard import InputGuard
+from streamagg.worker.processor.input_warnings import InputWarnings
+from streamagg.worker.processor.turns import Turns
 
 logger = logging.getLogger("streamagg")
 

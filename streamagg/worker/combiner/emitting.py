@@ -21,12 +21,12 @@ from streamagg.errors import UnavailableError
 from streamagg.job.position import EARLIEST, LATEST
 from streamagg.runtime.retry import back_off, monotonic, warn_seldom
 from streamagg.tables.assembly.having import Emission
+from streamagg.worker.combiner.results import Encoder, keys_of
 from streamagg.worker.context import Context
 from streamagg.worker.control import LEASE
 from streamagg.worker.fetching import fetch, offset_of
 from streamagg.worker.interfaces import Executor, Fetched, MissingTopicError, OutOfRangeError
 from streamagg.worker.messages import Messages
-from streamagg.worker.results import Encoder, keys_of
 
 _PAUSE_FOR_COST = 10  # times what encoding the last rows took, so that ingest keeps its speed
 _PAUSE_UNDER_BACKLOG = 30  # times as much, since the rows are about to change again

@@ -1,0 +1,1 @@
+"""The half of a worker that reads the input and sends partials. Start with `processing.py`."""
