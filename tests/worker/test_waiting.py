@@ -102,3 +102,20 @@ def test_an_input_that_is_made_again_during_a_stall_stops_the_worker(script, sta
     job.processes[0].loop.stalled = False
     job.run(3)
     assert ["was re-created" in str(error) for error in job.exits] == [True]
+
+
+def test_a_slow_first_row_does_not_delay_the_next(script):
+    job, readings = script(COUNT), iter([0.0])
+    job.processes[0].cpu_seconds = lambda: next(readings, 0.5)
+    job.run(0.5)
+    job.send({"x": 1})
+    job.run(1)
+    assert job.results() == [{"n": 1}]
+
+
+def test_dead_letters_are_in_the_order_of_their_records(script):
+    job = script({"result": {"select": "total=sum(x)"}})
+    job.send({"x": "text"}, None, {"x": "more"})
+    job.run(1)
+    letters = job.brokers.partition(job.names.rejected, 0).records
+    assert [each.value for each in letters] == [b'{"x": "text"}', None, b'{"x": "more"}']

@@ -83,7 +83,7 @@ class Emitter:
         self._limit = 0  # of a batch, once the topic is known to be there
         self._end: int | None = None  # of the partition, if all since every row was sent is ours
         self._sweep: _Sweep | None = None
-        self._cost = 0.0
+        self._cost, self._has_encoded = 0.0, False
 
     async def run(self, every: float, catch_up: Callable[[], Awaitable[None]]) -> None:
         """`catch_up` waits until the table has any row that another owner can have written."""
@@ -165,7 +165,9 @@ class Emitter:
         except CodeError as error:
             self._merged.fail_reading(error)
             return None
-        self._cost += cpu_seconds() - started
+        if self._has_encoded:  # the first rows may have paid for importing a library
+            self._cost += cpu_seconds() - started
+        self._has_encoded = True
         return batches, change.may_wait
 
     async def _go_on_sweeping(self, sweep: _Sweep) -> None:

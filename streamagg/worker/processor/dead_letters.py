@@ -59,6 +59,7 @@ def _letters(records: Records, rejects: dict[Reject, list[str]], limit: int) -> 
 
     One that the headers would push over the limit is cut short, and says so.
     """
+    rejects = dict(sorted(rejects.items(), key=lambda pair: pair[0].offset))
     raw = records.take(np.searchsorted(records.offsets, [reject.offset for reject in rejects]))
     assert records.origin
     topic, partition, one_of_several, _ = records.origin
