@@ -16,6 +16,7 @@ from streamagg.columns._json_rows import json_arrays, json_objects
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
+from streamagg.columns.decimals import with_decimals
 from streamagg.columns.unfit import brief
 
 _BAD_CAST = (
@@ -184,4 +185,4 @@ def _column(result: Any, size: int) -> Column:
         if result.dtype.kind == "f":
             return Column.of_numbers(result.astype(np.float64), np.isfinite(result))
     values = result.tolist()
-    return Column.of([None if type(v) is float and not math.isfinite(v) else v for v in values])
+    return with_decimals([None if type(v) is float and not math.isfinite(v) else v for v in values])

@@ -20,6 +20,7 @@ from streamagg.algebra.weighing import weigh
 from streamagg.columns.arrays import Ints
 from streamagg.columns.batch import Batch
 from streamagg.columns.column import Column
+from streamagg.columns.decimals import with_decimals
 from streamagg.columns.grouping import grouped
 
 
@@ -97,7 +98,7 @@ class ObjectStates(States, Generic[State]):
 
     def results(self, groups: Ints) -> Column:
         with blaming(self._aggregator, "result"):
-            return Column.of([*self._results(self._states(groups))])
+            return with_decimals([*self._results(self._states(groups))])
 
     def _results(self, states: list[State]) -> Iterator[Any]:
         return map(in_order, map(self._aggregator.result, states))

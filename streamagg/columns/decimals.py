@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable
 from decimal import MAX_PREC, ROUND_HALF_EVEN, Context, Decimal, localcontext
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -19,11 +19,24 @@ MOST_SCALE = 38
 FLOAT_DIGITS = 15  # a float gives back any decimal of so many
 _EXACT = Context(MAX_PREC, ROUND_HALF_EVEN)
 _LARGEST = 2.0**62
+_MOST_PLACES = 1000  # between the point and the first digit
 
 
 def as_decimal(number: int | float | str | Decimal) -> Decimal:
     """A float stands for its shortest spelling."""
     return Decimal(repr(number) if isinstance(number, float) else number)
+
+
+def can_write_out(value: object) -> TypeGuard[Decimal]:
+    """Whether it is a Decimal that can be spelt with no exponent."""
+    return type(value) is Decimal and value.is_finite() and abs(value.adjusted()) <= _MOST_PLACES
+
+
+def with_decimals(values: list[Any]) -> Column:
+    """Of a user's values. A Decimal stays exact, or is text if it cannot be written out."""
+    if Decimal in map(type, values):
+        values = [str(v) if type(v) is Decimal and not can_write_out(v) else v for v in values]
+    return Column.of(values, decimals=True)
 
 
 def of_units(units: Ints, scales: Ints | int) -> Column:

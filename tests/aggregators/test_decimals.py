@@ -157,7 +157,7 @@ def test_users_code_gets_floats_unless_it_asks(parquet):
 
     topic = Topic("t")
     topic.table("t", map=look, select={"d": Fold(0, lambda *_: 0, max, lambda _: Decimal("1.10"))})
-    assert replay(topic, parquet)["t"].row == {"d": "1.10"}
+    assert replay(topic, parquet)["t"].row == {"d": Decimal("1.10")}
     assert seen == {"values": [10.1], "record": 10.1, "numbers": 10.1, "asked": LONG}
     assert Batch.of([{"x": "0.10"}, {}]).decimals("x") == [Decimal("0.10"), None]
 

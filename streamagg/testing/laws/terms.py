@@ -11,7 +11,7 @@ from streamagg.algebra._stacks import returned
 from streamagg.algebra.aggregator import Aggregator
 from streamagg.algebra.failures import cause
 from streamagg.columns.batch import Batch
-from streamagg.columns.column import Column
+from streamagg.columns.decimals import with_decimals
 from streamagg.errors import StreamaggError
 
 ADVICE = {
@@ -131,7 +131,7 @@ def guard(function: str, text: str) -> Iterator[None]:
 def shown(result: Any, what: str) -> Any:
     """A result as a table shows it, which is how `agrees` meets it."""
     try:
-        return Column.of([in_order(result)]).to_list()[0]
+        return with_decimals([in_order(result)]).to_list()[0]
     except (TypeError, ValueError, RecursionError) as error:
         raise BrokenLawError(
             "a table cannot show its result",
