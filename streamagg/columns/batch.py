@@ -240,6 +240,9 @@ class Batch(ABC):
             found |= (column.kinds == NULL) | (column.kinds == JSON)
         return found
 
+    def fields_read(self) -> set[Field]:
+        return {field for field, _ in self._columns if isinstance(field, Field)}
+
     def usage(self) -> FieldUsage:
         """Of the fields that have been asked for so far."""
         asked = self._columns.items() if len(self) else ()

@@ -13,6 +13,7 @@ import numpy as np
 from streamagg.columns.batch import Expression
 from streamagg.columns.fields import TIMESTAMP, Field
 from streamagg.columns.usage import FieldUsage
+from streamagg.engine.answer import Answer, as_columns
 from streamagg.errors import UsageError
 from streamagg.files.reader import Block, FileReader
 from streamagg.files.rejections import Rejections
@@ -27,6 +28,7 @@ from streamagg.offline.dealing import MOST_PARTITIONS, Dealer
 from streamagg.offline.local import LocalEngine
 from streamagg.runtime.parallel import map_ahead, share_out
 from streamagg.tables.preparing import precompute_keys
+from streamagg.tables.query.query import Query
 
 
 class _Part(NamedTuple):
@@ -46,12 +48,14 @@ class Replay:
         self._dealer = Dealer(topic, partitions)
         self.engine = LocalEngine(topic, partitions)
         self.rejections = Rejections()
+        self.readable = self.unreadable = 0  # records, apart from those that delete
         self._usage = FieldUsage()
         job = self.engine.job
         self._misreadings = Misreadings(
             job.fields, [each.describe() for each in job.tables.values()]
         )
         self._misread: list[str] = []
+        self._null: dict[str, list[str]] = {}  # each table's columns that had no value
         self._suggestions: dict[str, str] = {}  # about each field that was ever lacking
         self._columns: dict[str, str] = {}  # the CSV column that each field was taken for
 
@@ -83,6 +87,8 @@ class Replay:
             self.engine.expect(range(min(block.partitions or 0, MOST_PARTITIONS)))
         for partition, part, decoded in parts:
             outcome = self.engine.append(partition, part.records, decoded, part)
+            self.readable += len(decoded.batch)
+            self.unreadable += len(decoded.unread)
             self._usage |= outcome.usage
             for field in set(self._usage.unseen()) - self._suggestions.keys():
                 self._suggestions[field] = suggest(
@@ -148,10 +154,29 @@ class Replay:
             self._check_times()
         return self._dealer.deal(block)
 
+    def pages(self, name: str, query: Query) -> Iterator[Answer]:
+        """A table's pages. Columns that are null throughout are noted for `warnings`."""
+        null: list[str] | None = None
+        for page in self.engine.pages(name, query):
+            if len(page):
+                rows = as_columns(page)
+                suspects = page.columns if null is None else null
+                null = [c for c in suspects if not any(p.kinds.any() for p in rows.parts(c))]
+            yield page
+        self._null[name] = null if null and self.readable and query == Query() else []
+
+    def _null_warnings(self) -> Iterator[str]:
+        if self._usage.unseen() or self._misread or self.rejections.count:
+            return  # they are the likely cause, and have their own words
+        for name, columns in self._null.items():
+            for column in columns:
+                yield f"column {column!r} of table {name!r} is null in every row"
+
     def warnings(self) -> Iterator[str]:
         """About fields that would be null on a topic of these records."""
         yield from self.rejections.csv_warnings.warnings()
         yield from self._misread
+        yield from self._null_warnings()
         tables = self.engine.job.tables.values()
         yield from (warning for table in tables for warning in table.warnings())
         compared = {name for table in tables if table.where for name in _bare_words(table.where)}

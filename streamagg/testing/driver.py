@@ -1,5 +1,6 @@
 """A job's workers in memory, under a test's control."""
 
+import contextlib
 import itertools
 import random
 import weakref
@@ -14,10 +15,11 @@ from streamagg.columns.keys import _keys
 from streamagg.columns.keys._sorting import sort_order
 from streamagg.columns.types import Type
 from streamagg.engine.answer import Answer
-from streamagg.errors import UnavailableError, UsageError
+from streamagg.errors import StreamaggError, UnavailableError, UsageError
 from streamagg.expressions.times import parse_span, parse_time
 from streamagg.expressions.zones import Zone
 from streamagg.files.in_memory import Message
+from streamagg.formats.debezium import ChangeEvents
 from streamagg.job.position import Position
 from streamagg.job.settings import Settings
 from streamagg.job.topic import Topic, check_name
@@ -25,7 +27,9 @@ from streamagg.tables.query.query import Picks, Query
 from streamagg.tables.result_set import ResultSet, Row
 from streamagg.tables.table import Table
 from streamagg.tables.windows.window import Span
+from streamagg.testing.decimals import as_in_topic
 from streamagg.testing.outgoing import Headers, Outgoing, messages_of, packed_headers, with_keys
+from streamagg.testing.row_keys import SentKeys, keyed_by_row
 from streamagg.testing.simulation.brokers import Brokers
 from streamagg.testing.simulation.cluster import Cluster
 from streamagg.testing.simulation.partitions import Partition, Record, StoredTopic
@@ -80,6 +84,9 @@ class Driver:
                 f"a driver needs a partition and a worker, but got {partitions=} and {workers=}"
             )
         self._subscription, self._partitions = topic.subscription, partitions
+        self._format = topic.message_format
+        self._has_rows = isinstance(self._format, ChangeEvents) and self._format.deletes_by_key
+        self._sent: dict[str, SentKeys] = defaultdict(SentKeys)  # by topic
         one = None if topic.subscription.several else topic.name
         self._brokers = _SteppedBrokers(one, partitions, random.Random(0))
         for name in topic.subscription.names:
@@ -126,9 +133,14 @@ class Driver:
             raise UsageError("give either key, which names a field, or keys, and not both")
         name = self._topic(topic, "send")
         count = len(self._input(name))
-        messages = list(messages_of(records, key, count))
+        messages = list(messages_of(as_in_topic(records, self._format), key, count))
         if keys is not None:
             messages = with_keys(messages, keys, count)
+        elif key is not None and self._has_rows:
+            keyed = (keyed_by_row(each, key, count) for each in messages)
+            messages = [*map(self._sent[name].respelt, keyed)]
+        if self._has_rows:
+            self._sent[name].add(messages)
         end = self._log(name, messages, partition, timestamp, headers)
         self._history.append(f"sent {_counted(len(messages), 'record')}, up to {end}")
         return end
@@ -139,11 +151,12 @@ class Driver:
         """Log a tombstone for each message key, and return a position that covers them.
 
         A number stands for its digits, which is the key that `send(..., key=FIELD)` makes of it.
+        With an envelope, a key stands for the one that was sent with the same payload.
         """
         name = self._topic(topic, "delete")
         raw = [str(key) if type(key) is int else key for key in keys]
         blanks: list[Outgoing] = [(None, None, -1)] * len(keys)
-        messages = with_keys(blanks, raw, len(self._input(name)))
+        messages = [*map(self._sent[name].respelt, with_keys(blanks, raw, len(self._input(name))))]
         end = self._log(name, messages, partition, None, None)
         self._history.append(f"deleted {_counted(len(keys), 'key')}, up to {end}")
         return end
@@ -245,13 +258,21 @@ class Driver:
             self._brokers.held = set(self._results)
         for topic, name in self._results.items():
             table = self._cluster.job.table(name)
-            exact = [column for column, type in table.types().items() if type is Type.DECIMAL]
             new = list(self._new_records(topic))
+            exact = self._decimal_columns(table) if new else []
             rows = [decode_row(each.value, exact) for each in new if each.value]
             keys = (decode_json(each.key) for each in new if each.key and not each.value)
             gone = [dict(zip(table.key_columns, key, strict=True)) for key in keys]
             self._emitted[name] += _by_key(table, rows)
             self._removed[name] += _by_key(table, gone)
+
+    def _decimal_columns(self, table: Table) -> list[str]:
+        """JSON has one kind of number, and only the table's own rows can tell which is meant."""
+        types = [*table.types().items()]
+        if any(type in (Type.ANY, Type.NUMBER) for _, type in types):
+            with contextlib.suppress(StreamaggError):  # it is for a read to say that it has stopped
+                types += self._cluster.table(table.name).types.items()
+        return [column for column, type in types if type is Type.DECIMAL]
 
     def _new_records(self, topic: str) -> Iterator[Record]:
         for number, log in enumerate(self._brokers.topic(topic).partitions):

@@ -22,6 +22,7 @@ from streamagg.offline.dealing import Dealer
 from streamagg.offline.replay import Replay
 from streamagg.tables.query.plan import Plan
 from streamagg.tables.query.query import Picks, Query
+from streamagg.testing.decimals import as_in_topic
 
 _OneLog: TypeAlias = str | os.PathLike[str] | Iterable[Message]
 Log: TypeAlias = _OneLog | Mapping[str, _OneLog]
@@ -59,9 +60,10 @@ def replay(
         blocks = _below(below, blocks, Dealer(topic, partitions))
     run.add(blocks)
     run.engine.finish()
+    tables = tables_of(run, query)
     for warning in run.warnings():
         warnings.warn(warning, stacklevel=2)
-    return tables_of(run, query)
+    return tables
 
 
 async def replay_async(topic: Topic, *logs: Log, **options: Any) -> Tables:
@@ -124,7 +126,7 @@ def start(
 def _blocks(topic: Topic, reader: FileReader, log: Log) -> Iterator[Block]:
     if isinstance(log, str | os.PathLike):
         return reader.read(log)
-    return blocks_of(log, topic.message_format)
+    return blocks_of(as_in_topic(log, topic.message_format), topic.message_format)
 
 
 def _by_topic(topic: Topic, reader: FileReader, log: Log) -> list[Iterator[Block]]:
@@ -146,7 +148,7 @@ def _in_topic(name: str, blocks: Iterator[Block]) -> Iterator[Block]:
 
 def tables_of(run: Replay, query: Query | None = None) -> Tables:
     names = run.engine.job.topic.tables
-    return {name: Answer.of_pages(run.engine.pages(name, query)) for name in names}
+    return {name: Answer.of_pages(run.pages(name, query or Query())) for name in names}
 
 
 def _below(position: Position, blocks: Iterable[Block], dealer: Dealer) -> Iterator[Block]:

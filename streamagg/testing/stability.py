@@ -15,6 +15,7 @@ from streamagg.job.settings import Settings
 from streamagg.job.subscription import Subscription
 from streamagg.job.topic import Topic
 from streamagg.offline.dealing import Dealer
+from streamagg.offline.replay import Replay
 from streamagg.tables.table import Table
 from streamagg.testing.laws.terms import abridged, agree
 from streamagg.testing.replaying import Log, Tables, start, tables_of
@@ -32,7 +33,7 @@ def assert_replay_stable(
 
     Records keep their partitions and offsets. From `seed` on, each run has its own shards,
     workers, batches, order of arrival, checkpoints, crashes, stalls, and lost or repeated partials.
-    Results are compared with each aggregator's `agrees`.
+    Results are compared with each aggregator's `agrees`. No table may reject every record.
     """
     __tracebackhide__ = True
     if runs < 1:
@@ -41,6 +42,13 @@ def assert_replay_stable(
     blocks = list(unread)
     plain.add(blocks)
     expected, log = tables_of(plain), _Log.of(topic, blocks, partitions)
+    for name, table in topic.tables.items():
+        if _rejected_all(plain, table, expected[name]):
+            causes = dict.fromkeys(f"\n  {each.cause}" for each in expected[name].rejects)
+            raise AssertionError(
+                f"table {name!r} rejected every record, so there is nothing to compare."
+                + "".join(causes)
+            )
     for each in range(seed, seed + runs):
         again = f"To repeat this run alone, pass seed={each}, runs=1"
         try:
@@ -57,6 +65,14 @@ def assert_replay_stable(
                     f"    under faults: {abridged(got)}\n"
                     f"{again}. To find the law that an aggregator breaks, use check_laws."
                 )
+
+
+def _rejected_all(run: Replay, table: Table, answer: Answer) -> bool:
+    """Or all that passed its `where`, if its having no rows shows that."""
+    refused = answer.rejected - run.unreadable
+    if refused > 0 and not (len(answer) or table.having or table.upsert):
+        return True
+    return answer.rejected > 0 and refused >= run.readable
 
 
 class _Log(NamedTuple):

@@ -29,6 +29,7 @@ RECORDS = st.fixed_dictionaries(
 @settings(max_examples=25)
 @given(st.lists(RECORDS, max_size=20))
 @pytest.mark.filterwarnings("ignore:no record has")
+@pytest.mark.filterwarnings("ignore:column .* is null in every row")
 def test_every_aggregate_takes_it(records):
     topic, plain = Topic("t"), {name: f"{call})" for name, call in CALLS.items()} | {"own": OWN}
     tested = {name: f"{call}, where=ok)" for name, call in CALLS.items()} | {"own": OWN.where("ok")}

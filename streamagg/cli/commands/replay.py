@@ -163,7 +163,7 @@ def _finish(run: Replay, query: Query, output: str) -> None:
         if len(names) > 1:
             click.secho(name, bold=True)
         printer = Printer(output)
-        for page in run.engine.pages(name, query):
+        for page in run.pages(name, query):
             printer.print(page)
         warn_of_times(page, output)
     for warning in run.warnings():

@@ -24,8 +24,8 @@ from streamagg.tables.table import Table
 from streamagg.tables.upserts.latest import LatestRecords, NewRows
 
 _NO_KEY = (
-    "the message has no key, and --upsert replaces a row by its key. Key the topic, or name a "
-    "field with --upsert-key; for Debezium, set its message.key.columns"
+    "the message has no key, and --upsert replaces a row by its key. Key the topic. For Debezium, "
+    "set its message.key.columns; for any other source, you can name a field with --upsert-key"
 )
 
 

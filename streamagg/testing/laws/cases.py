@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from streamagg.columns.batch import Batch
 from streamagg.errors import UsageError
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws.terms import Piece, abridged
 
 Record = dict[str, Any]
@@ -31,7 +31,7 @@ class Case:
             partitions[sample.record.get("_partition", sample.partition)].append(sample)
         wholes, cuts = {}, []
         for partition, found in sorted(partitions.items()):
-            whole = wholes[partition] = Batch.of(_by_offset(found), partition=partition)
+            whole = wholes[partition] = Samples(_by_offset(found), partition=partition)
             start = 0
             for number, run in itertools.groupby(sample.batch for sample in found[: len(whole)]):
                 end = start + len(list(run))
@@ -42,11 +42,12 @@ class Case:
         for name, (_, partition, batch) in zip(_names(), sorted(cuts), strict=False):
             self.pieces.append(Piece(name, batch))
             names[partition].append(name)
+        self._wholes = [*wholes.values()]
         self.partitions = [Piece(" + ".join(names[p]), whole) for p, whole in wholes.items()]
 
     def records(self) -> list[Record]:
         """Copies of them all, by partition and then offset."""
-        return [record for piece in self.partitions for record in piece.batch.records()]
+        return [record for whole in self._wholes for record in whole.exact_records()]
 
     def describe(self) -> Iterator[str]:
         for name, batch in self.pieces:

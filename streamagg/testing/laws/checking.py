@@ -12,14 +12,14 @@ from streamagg.algebra import storage
 from streamagg.algebra.aggregator import Aggregator, Filtered
 from streamagg.columns import frames
 from streamagg.columns._values import decode_json
-from streamagg.columns.batch import Batch
-from streamagg.columns.usage import FieldUsage
 from streamagg.errors import UsageError
 from streamagg.files.in_memory import blocks_of
 from streamagg.formats.json import Json
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws import search
 from streamagg.testing.laws.cases import Case, Record, Sample, spread, unplaced
 from streamagg.testing.laws.elementwise import OneKey, as_tables_run
+from streamagg.testing.laws.fields import check_fields
 from streamagg.testing.laws.growth import growth_warning
 from streamagg.testing.laws.inventing import NOTE, Inventor
 from streamagg.testing.laws.keyed import check_keyed
@@ -53,7 +53,8 @@ def check_laws(
     `samples` is a list or a table of records, or a Hypothesis strategy for one. `reference` takes
     a list of records, never empty, by partition and then offset, and gives the result that they
     should have. With `invent`, it also makes up input from the samples: ties, new values, and
-    billions of records. Warns if the state grows as fast as the input, or if a check is skipped.
+    billions of records. Warns if the state grows as fast as the input, if the aggregator's `fields`
+    lack one that it reads, or if a check is skipped.
     """
     __tracebackhide__ = True
     if is_other_process():
@@ -63,7 +64,7 @@ def check_laws(
         raise UsageError(f"check_laws needs an aggregator, not {aggregator!r}{hint}")
     records = samples if isinstance(samples, search.Strategy) else _listed(samples)
     try:
-        found = _Trial(Laws(as_tables_run(aggregator), reference), invent).run(records)
+        found = _Trial(aggregator, reference, invent).run(records)
     except BrokenLawError as broken:
         lines = [f"{aggregator.describe()} is not lawful: {broken.fault}.", *broken.evidence]
         message = "\n".join(filter(None, ["\n  ".join(lines), broken.advice]))
@@ -87,8 +88,11 @@ def _listed(samples: Iterable[Record]) -> list[Record]:
 class _Trial:
     """Tries cases, and keeps the last one that failed. The search makes that the smallest."""
 
-    def __init__(self, laws: Laws, invent: bool) -> None:
-        self._laws, self._invent = laws, invent
+    def __init__(
+        self, aggregator: Aggregator[Any], reference: Reference | None, invent: bool
+    ) -> None:
+        laws = Laws(as_tables_run(aggregator), reference)
+        self._given, self._laws, self._invent = aggregator, laws, invent
         inner = laws.terms.aggregator
         while isinstance(inner, Filtered):
             inner = inner.inner
@@ -117,7 +121,7 @@ class _Trial:
                 if len(case.samples) > _MOST_SMALL:
                     check_sizes(self._laws, map(unplaced, samples), len(samples), NOTE)
             raise broken
-        self._check_fields(samples)
+        unnamed = check_fields(self._given, terms, samples)
         self._check_overflow(samples)
         supply: Callable[[], Iterator[Record]] = functools.partial(map, unplaced, samples)
         if self._invent:
@@ -125,7 +129,7 @@ class _Trial:
             self._check_ties(inventor)
             supply = inventor.many
         check_sizes(self._laws, supply(), len(samples), NOTE)
-        found = [growth_warning(terms, spread(many, _MOST_WEIGHED))]
+        found = [unnamed, growth_warning(terms, spread(many, _MOST_WEIGHED))]
         if not self._built_in:
             found.append(check_processes(self._laws, self._travelling(samples, supply())))
         return [warning for warning in found if warning]
@@ -173,18 +177,9 @@ class _Trial:
         if len(samples) < _TRAVELLING:
             records = [*map(unplaced, 3 * samples), *itertools.islice(supply, _TRAVELLING)]
             with contextlib.suppress(BrokenLawError):
-                self._laws.terms.result(self._laws.terms.state(Piece("A", Batch.of(records))))
+                self._laws.terms.result(self._laws.terms.state(Piece("A", Samples(records))))
                 return records
         return [unplaced(record) for record in spread(samples, _MOST_WEIGHED)]
-
-    def _check_fields(self, records: list[Record]) -> None:
-        """Any aggregator keeps the laws if it is given nothing."""
-        usage = FieldUsage()
-        for piece in Case([Sample(record, 0, 0) for record in records]).partitions:
-            self._laws.terms.state(piece).compute()
-            usage |= piece.batch.usage()
-        if unseen := usage.unseen():
-            raise UsageError(f"no sample has the field {unseen[0]!r}; is it misspelt?")
 
     def _fails(self, case: Case) -> bool:
         if self._shared:

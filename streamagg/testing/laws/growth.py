@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence
 from itertools import pairwise
 
-from streamagg.columns.batch import Batch
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws.cases import Record, unplaced
 from streamagg.testing.laws.terms import Piece, Terms
 
@@ -17,7 +17,7 @@ def growth_warning(terms: Terms, samples: Sequence[Record]) -> str | None:
     """A warning if every part of the input adds its share to the stored state."""
     records = [*samples] * math.ceil(_FEWEST_RECORDS / len(samples))
     random.Random(0).shuffle(records)
-    whole = Batch.of([unplaced(record) for record in records])
+    whole = Samples([unplaced(record) for record in records])
     counts = [len(whole) * (part + 1) // _PARTS for part in range(_PARTS)]
     pieces = [Piece(f"the first {count} samples", whole.take(slice(count))) for count in counts]
     sizes = [len(terms.to_bytes(state)) for state in (terms.zero, *map(terms.state, pieces))]

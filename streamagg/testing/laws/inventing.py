@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from streamagg.columns.batch import Batch
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws.cases import Case, Record, Sample, spread, unplaced
 from streamagg.testing.laws.terms import BrokenLawError, Piece, Terms
 
@@ -70,7 +70,7 @@ class Inventor:
 
     def _accepts(self, records: list[Record]) -> bool:
         try:
-            self._terms.state(Piece("A", Batch.of(records))).compute()
+            self._terms.state(Piece("A", Samples(records))).compute()
         except BrokenLawError:
             return False
         return True

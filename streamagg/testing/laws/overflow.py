@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamagg.algebra import storage
-from streamagg.columns.batch import Batch
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws.cases import Record, spread, unplaced
 from streamagg.testing.laws.terms import BrokenLawError, Piece, Term, Terms, abridged
 
@@ -54,7 +54,7 @@ class _TooNarrowError(BrokenLawError):
 class _Doubling:
     def __init__(self, terms: Terms, records: list[Record]) -> None:
         self._terms, self._records = terms, records
-        self._piece = Piece("A", Batch.of(records))
+        self._piece = Piece("A", Samples(records))
         self._one = self._see(terms.state(self._piece))
         self._doublings = 0
         self._rising: dict[tuple[str, str], Any] = {}  # the floats that A changed the last time
@@ -118,7 +118,7 @@ class _Doubling:
         """A sum of hashes is meant to wrap. One record is enough to fill its bits."""
         if dtype.itemsize < (4 if dtype.kind == "u" else 8):
             return False
-        singles = (Piece("A", Batch.of([record])) for record in self._records)
+        singles = (Piece("A", Samples([record])) for record in self._records)
         found = (self._see(self._terms.state(one)).numbers.get(place, 0) for one in singles)
         full = 2.0 ** (8 * dtype.itemsize - 4)
         return any((np.abs(np.asarray(each, float)) >= full).any() for each in found)

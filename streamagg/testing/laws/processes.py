@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streamagg.algebra import storage
-from streamagg.columns.batch import Batch
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws.cases import Record
 from streamagg.testing.laws.laws import Laws
 from streamagg.testing.laws.terms import BrokenLawError, Piece, Term, Terms, abridged
@@ -111,8 +111,8 @@ def _compare(laws: Laws, records: list[Record], first: _Run, second: _Run) -> No
 def _run(t: Terms, records: list[Record], stored: bytes | None) -> _Run:
     """Go on from a stored state, or else from one that is made here."""
     third = len(records) // 3
-    earlier = Piece("A", Batch.of(records[: len(records) - third]))
-    later = Piece("B", Batch.of(records[third:], partition=1))
+    earlier = Piece("A", Samples(records[: len(records) - third]))
+    later = Piece("B", Samples(records[third:], partition=1))
     data = stored or t.to_bytes(t.state(earlier))
     a = Term("a", t.call("load", Term("dump(a)", lambda: storage.from_bytes(data))).compute)
     b = t.kept(t.state(later))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamagg.columns.batch import Batch
+from streamagg.testing.decimals import Samples
 from streamagg.testing.laws.cases import Record
 from streamagg.testing.laws.laws import Laws
 from streamagg.testing.laws.terms import BrokenLawError, Piece, Term, abridged
@@ -36,7 +37,7 @@ def check_sizes(laws: Laws, supply: Iterator[Record], samples: int, note: str) -
         records += itertools.islice(supply, size - len(records))
         if len(records) == passed:
             return
-        whole = Batch.of(records)
+        whole = Samples(records)
         try:
             before, stored = stored, _check(laws, whole)
         except BrokenLawError as broken:
