@@ -10,11 +10,14 @@ A fault stops its own table and no other. The table refuses reads, and loses as 
 The first two are in the shard's log and checkpoints, so they are the same for every owner.
 """
 
+import re
+
 import msgspec
 
 from streamagg.algebra.failures import CodeError, cause
 
 GO_ON = "Nothing is lost. Mend the code and start the workers again, and the table goes on"
+_REMEDY = re.compile(r" (Nothing is lost|Its state is lost)\. Mend the code.*")
 
 
 class Stops(msgspec.Struct, omit_defaults=True):
@@ -40,6 +43,11 @@ def rebuild(table: str) -> str:
 def explained(error: Exception, where: str, remedy: str) -> str:
     what = error.within_table if isinstance(error, CodeError) else cause(error)
     return f"{what}, {where}. {remedy}".encode(errors="backslashreplace").decode()
+
+
+def without_remedy(stopped: str) -> str:
+    """For a replay, which has no workers and stores nothing."""
+    return _REMEDY.sub("", stopped)
 
 
 def at_offsets(start: int, end: int, partition: str) -> str:

@@ -30,6 +30,15 @@ _ARITHMETIC: dict[type, str] = {
 }
 _TESTS: dict[type, str] = {ast.Eq: "==", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _OPPOSITES: dict[type, ast.cmpop] = {ast.NotEq: ast.Eq(), ast.NotIn: ast.In(), ast.IsNot: ast.Is()}
+_CLOCKS = "now", "today", "current_date", "current_time", "current_timestamp"
+
+
+def refuse_clock(function: str) -> None:
+    if function in _CLOCKS:
+        raise UsageError(
+            f"there is no {function}(): expressions have no clock, so that a log always gives the "
+            "same table. For a recent span, give --trailing, or put a time in a query's filter"
+        )
 
 
 def parse_value(text: str | Expression, scope: Scope = NO_TABLE) -> Expression:
@@ -133,6 +142,11 @@ class Builder:
                 return self._inside(node)
             case ast.BinOp(_, ast.BitAnd() | ast.BitOr(), _) | ast.UnaryOp(ast.Invert(), _):
                 raise UsageError("write and, or and not, in place of &, | and ~")
+            case ast.Tuple([_, *_]):
+                raise UsageError(
+                    "a comma goes only between arguments, or in a list after `in`; "
+                    + syntax.NO_COMMAS
+                )
         raise UsageError(
             "an expression has only fields, constants, + - * / // %, comparisons, in, is None, "
             "and, or, not, if and else, indexes, slices, and functions, as in upper(f)"
@@ -147,6 +161,7 @@ class Builder:
                 f"{name} is an aggregate, and this is worked out for each record. A test on "
                 "aggregates is a --having; to aggregate only some records, write count(where=TEST)"
             )
+        refuse_clock(name)
         if name not in FUNCTIONS:
             raise UsageError(unknown("function", name, FUNCTIONS))
         function = FUNCTIONS[name]

@@ -35,6 +35,7 @@ _TOKEN = re.compile(
 _PYTHON = {"null": "None", "true": "True", "false": "False"}
 _BRANCHES, _OPERATORS = ("if", "else"), ("and", "or", "not", "in", "is")
 _ENDS_OPERAND = re.compile(rf"""{_LETTER}|["'.]""").match
+NO_COMMAS = "write a number with no comma, as 1000 or 0.5"
 _ADVICE = {
     r"<>": "write !=",
     r"\b\d+([-/.])\d\d?\1\d": "put a date or a time in quotes, as '2026-03-29'",
@@ -48,6 +49,7 @@ _ADVICE = {
     r"(?<![=!<>])=(?!=)": "compare with ==",
     r"[&|]|!(?!=)|\b(AND|OR|NOT|IN|IS)\b": "write and, or, not, in and is None",
     r"[\u2018-\u201f]": "use straight quotes",
+    r"\d,0\d": NO_COMMAS,
     r"\w \w": 'put a field\'s name in quotes, as field("unit price")',
 }
 

@@ -16,6 +16,7 @@ from streamagg.engine.messages import Frontier, Slice
 from streamagg.engine.processor import FLUSH_BYTES, Processor
 from streamagg.engine.reading import Reading, Wanted
 from streamagg.engine.step import Outcome
+from streamagg.engine.stops import without_remedy
 from streamagg.errors import StreamaggError
 from streamagg.files.reader import Block
 from streamagg.files.recent_rejects import RecentRejects
@@ -102,7 +103,7 @@ class LocalEngine:
                         raise StreamaggError(problems[0])
                 for name in combiner.positions():
                     if (merged := combiner.merged(name)).stopped and not merged.table.upsert:
-                        raise StreamaggError(merged.stopped)
+                        raise StreamaggError(without_remedy(merged.stopped))
                 self._processor.sent(send, combiner.consumed - 1)
                 self._processor.hear(combiner.report())
 
@@ -128,7 +129,12 @@ class LocalEngine:
     def read_shard(self, shard: int, name: str, wanted: Wanted) -> Reading:
         with self._lock:
             self.settle()
-            return self.combiners[shard].read(name, wanted)
+            try:
+                return self.combiners[shard].read(name, wanted)
+            except StreamaggError as error:  # some merging waits for a read
+                if (cause := without_remedy(str(error))) != str(error):
+                    error.args = (cause,)
+                raise
 
     def read(self, name: str, query: Query) -> Answer:
         table, query = self.job.table(name), query.at_this_time()

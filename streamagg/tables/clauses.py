@@ -33,7 +33,7 @@ from streamagg.columns.column import NULL, Column
 from streamagg.columns.fields import QUOTED
 from streamagg.columns.needs import Need
 from streamagg.errors import UsageError, unknown
-from streamagg.expressions.building import Builder, parse_value
+from streamagg.expressions.building import Builder, parse_value, refuse_clock
 from streamagg.expressions.functions import FUNCTIONS
 from streamagg.expressions.operation import Constant, checked, field_hint
 from streamagg.expressions.scope import NO_TABLE, Scope
@@ -118,6 +118,7 @@ def parse_key(text: str, scope: Scope = NO_TABLE) -> Key:
             if name in SPLITTERS and not named:
                 _check_count(name, arguments, 1, 1)
                 return Key(builder.argument(arguments[0]), name)
+            refuse_clock(name)
             if name and name not in (*FUNCTIONS, *AGGREGATORS):
                 raise UsageError(
                     f"{unknown('key function', name, [*SPLITTERS, *FUNCTIONS])}. "
@@ -133,6 +134,7 @@ def without_star(text: str) -> str:
 
 def aggregator_of(builder: Builder, call: ast.expr) -> Aggregator[Any]:
     name, arguments, named = builder.call(call)
+    refuse_clock(name)
     if name in _SPELT_HERE:
         raise UsageError(f"there is no aggregate {name!r}; write {_SPELT_HERE[name]}")
     if name not in AGGREGATORS:

@@ -150,9 +150,10 @@ class Outputs:
         if not may_add:
             mistake = unknown("column", str(named), columns)
             raise UsageError(mistake if mistake[-1] == "?" else f"{mistake}. A text goes in quotes")
+        mistake = unknown("key or earlier column", str(named), columns)
+        rule = f"record's field goes inside an aggregate, as in sum({syntax.spell(named)})"
         raise UsageError(
-            f"a record's field goes inside an aggregate, as in sum({syntax.spell(named)}), and "
-            + unknown("key or earlier column", str(named), columns)
+            f"{mistake} A {rule}" if mistake[-1] == "?" else f"a {rule}, and {mistake}"
         )
 
     def of_key(self, expression: Expression) -> Expression | None:

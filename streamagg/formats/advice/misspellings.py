@@ -22,6 +22,7 @@ from streamagg.formats.records import Records, raw
 _SAMPLE = 50  # records
 _DEEPEST = 8
 _AFTER = re.compile(r"(payload\.)?after\.").match
+_OF_EVENTS = "op", "before", "source", "transaction", "ts_ms", "ts_us", "ts_ns"
 _IN_EVENTS = "payload.", "before.", "after.", "source."
 
 
@@ -35,7 +36,7 @@ def suggest_field(
         return f"for a field of the message's key, write key(){name.removeprefix(str(KEY))}"
     if isinstance(format, Debezium) and (row := _AFTER(name)):
         return f"--envelope debezium reads the row after the change, so write {name[row.end() :]}"
-    if isinstance(format, Debezium) and name.partition(".")[0] in ("op", "before", "source"):
+    if isinstance(format, Debezium) and name.partition(".")[0] in _OF_EVENTS:
         return "--envelope debezium reads the row; for the event's fields, give --envelope connect"
     messages = underlying(format)
     of_events = messages.of_events if isinstance(messages, JsonBatch) else messages
