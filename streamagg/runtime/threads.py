@@ -49,12 +49,17 @@ class Threads:
             threading.Thread(target=_serve, args=shared, name=self._name, daemon=True).start()
         if self._watching is not (loop := asyncio.get_running_loop()):
             self._watching = loop
-            loop.call_later(LOOK_EVERY, self._look, loop)
+            self._look_later(loop)
         return future
+
+    def _look_later(self, loop: asyncio.AbstractEventLoop) -> None:
+        """The timer must not keep the threads alive."""
+        held = weakref.ref(self)
+        loop.call_later(LOOK_EVERY, lambda: (threads := held()) and threads._look(loop))
 
     def _look(self, loop: asyncio.AbstractEventLoop) -> None:
         if self._open:
-            loop.call_later(LOOK_EVERY, self._look, loop)
+            self._look_later(loop)
         else:
             self._watching = None
         for watchdog in self._watchdogs:

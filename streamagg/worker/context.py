@@ -1,6 +1,5 @@
 """What the parts of one worker share."""
 
-import functools
 from collections.abc import Iterable, Iterator
 
 from streamagg.engine import chunks
@@ -32,11 +31,6 @@ class Context:
         for table in topic.tables.values():
             table.tolerate_results()
         self._chunk_bytes = settings.chunk_bytes or chunks.CHUNK_BYTES
-
-    @functools.cached_property
-    def sweeper(self) -> Executor:
-        """Sweeping a results topic needs no table, so merges and reads need not wait for it."""
-        return self.environment.executor("sweeper")
 
     def executors(self, name: str, job: Job) -> list[Executor]:
         """One for each core. A user's code has one, as it need not be safe for threads."""

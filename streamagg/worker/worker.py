@@ -61,7 +61,10 @@ class JobWorker:
             if job.inputs.several:
                 tasks.start(self._discovery.run())
             tasks.start(self._keep_confirming())
-            await self._duties.run()
+            try:
+                await self._duties.run()
+            finally:
+                self._duties = None  # or a program would keep its shards and their threads
 
     async def hand_over(self) -> None:
         """Once it returns, `run` can be cancelled with no gap in the other workers' answers."""

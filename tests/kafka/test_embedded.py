@@ -112,6 +112,13 @@ async def test_a_fatal_error_comes_out_of_the_block(kafka, topic, job):
         assert (await worker.table("spend", fresh=True)).rows == [{"count()": 200}]
 
 
+async def until_it_fails(copy):
+    """An old owner answers for a shard until the new one has restored it."""
+    for _ in range(300):
+        assert totals(await copy.table("spend", fresh=True, timeout=5)) == TOTALS
+        await asyncio.sleep(0.1)
+
+
 @pytest.mark.parametrize("port", [0, None])
 async def test_two_copies_answer_in_full_or_say_what_they_need(kafka, topic, job, port, caplog):
     first, second = (Worker(job, broker=kafka.address, shards=2, port=port) for _ in range(2))
@@ -121,7 +128,7 @@ async def test_two_copies_answer_in_full_or_say_what_they_need(kafka, topic, job
             for copy in first, second:
                 if port is None:
                     with pytest.raises(UnavailableError, match=r"Give each .*Worker a port"):
-                        await copy.table("spend", fresh=True, timeout=2)
+                        await until_it_fails(copy)
                 else:
                     assert totals(await copy.table("spend", fresh=True)) == TOTALS
         assert totals(await first.table("spend", fresh=True)) == TOTALS

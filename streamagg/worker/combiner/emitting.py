@@ -75,7 +75,10 @@ class Emitter:
         shard: int,
         shards: int,
         executor: Executor,
+        sweeper: Executor,
     ) -> None:
+        """A sweep needs no table, so it runs on the `sweeper`, and delays no merge or read."""
+        self._sweeper = sweeper
         self._context, self._log, self._executor = context, context.log, executor
         self._merged, self._shard, self._shards = merged, shard, shards
         self._topic = context.names.results(merged.table.name)
@@ -143,7 +146,7 @@ class Emitter:
         while encoded := await self._executor(self._encode_next, changes):
             batches, may_wait = encoded
             if self._sweep:
-                await self._context.sweeper(self._sweep.wrote, batches)
+                await self._sweeper(self._sweep.wrote, batches)
             await self._send(batches)
             if (may_wait or self._context.backlog.exists) and self._cost > _LONGEST_BURST:
                 earlier, position = position, await self._executor(lambda: merged.position)
@@ -174,12 +177,12 @@ class Emitter:
         deadline = monotonic() + _SWEEP_SECONDS
         while sweep.offset < sweep.end:
             fetched = await fetch(self._log, self._topic, self._shard, sweep.offset)
-            await self._context.sweeper(sweep.read, fetched)
+            await self._sweeper(sweep.read, fetched)
             if sweep.offset < sweep.end and (
                 fetched.end == fetched.offset or monotonic() > deadline
             ):
                 return
-        stale = await self._context.sweeper(sweep.stale_keys)
+        stale = await self._sweeper(sweep.stale_keys)
         await self._send(await self._executor(lambda: self._encoder().tombstones(stale)))
         self._sweep = None
 

@@ -35,6 +35,7 @@ class Shard:
     def __init__(self, context: Context, number: int, agent: Agent, executor: Executor) -> None:
         self._context, self._number = context, number
         self._agent, self.executor = agent, executor
+        self._sweeper = context.environment.executor("sweeper")
         self._job, self.role = context.control.job, Role()
         self._checkpoints = Checkpoints(context, self._job, number, executor)
         self.live: Combiner | None = None  # once it is as far as any earlier owner can have been
@@ -197,7 +198,7 @@ class Shard:
         if (merged := combiner.tables.get(id)) and id in self._adopted.tables:
             shards = self._adopted.shards_of(merged.table)
             place = shards.index(self._number), len(shards)
-            emitter = Emitter(self._context, id, merged, *place, self.executor)
+            emitter = Emitter(self._context, id, merged, *place, self.executor, self._sweeper)
             await emitter.run(every, partial(self._catch_up, combiner))
 
     async def _report(self, combiner: Combiner) -> None:
