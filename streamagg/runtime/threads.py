@@ -55,7 +55,12 @@ class Threads:
     def _look_later(self, loop: asyncio.AbstractEventLoop) -> None:
         """The timer must not keep the threads alive."""
         held = weakref.ref(self)
-        loop.call_later(LOOK_EVERY, lambda: (threads := held()) and threads._look(loop))
+
+        def look() -> None:
+            if threads := held():
+                threads._look(loop)
+
+        loop.call_later(LOOK_EVERY, look)
 
     def _look(self, loop: asyncio.AbstractEventLoop) -> None:
         if self._open:
