@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import signal
+import sys
 import threading
 from collections import Counter
 
@@ -161,31 +162,42 @@ def test_one_shard_becomes_four_under_load_and_a_stalled_worker_changes_nothing(
     load.is_exact(load.worker(), 4)
 
 
+DYING = """
+import os, signal, sys
+from streamagg.cli import main
+from streamagg.worker.resharding import Resharding
+
+async def die_after(*arguments):
+    await real(*arguments)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+real = getattr(Resharding, step := sys.argv.pop(1))
+setattr(Resharding, step, die_after)
+main()
+"""
+
+
 def test_it_is_killed_before_the_commit_and_after(kafka, load):
-    def killed(shards, when):
+    def killed(shards, *, after):
         flags = "--job", load.file, "--shards", shards, "--yes", "--broker", kafka.address
-        command = Process("reshard", *flags)
+        command = Process(after, "reshard", *flags, command=[sys.executable, "-c", DYING])
         try:
-            when(command)
-            assert command.process.poll() is None
+            assert command.ends() == -signal.SIGKILL, command.log
         finally:
             command.discard()
-
-    def commits(_):
-        eventually(lambda: kafka.spans(f"{load.own}._partials")[0][0], pause=0.001)
 
     load.feed(2000)
     worker = load.worker()
     load.expire(worker)
     assert worker.stop() == 0
-    killed(8, lambda command: command.says("shard 0 is split into 8"))
+    killed(8, after="_split")
     assert len(kafka.spans(f"{load.own}._partials")) == 8
     load.feed()
     load.is_exact(worker := load.worker("--shards", 1), 1)
 
     load.expire(worker)
     assert worker.stop() == 0
-    killed(4, commits)
+    killed(4, after="_tidy")
     assert "has 4 shards" in kafka.run("reshard", "--job", load.file, "--shards", 4).stdout
     assert [len(kafka.spans(f"{load.own}.{name}")) for name in ("counts", "own")] == [4, 4]
     load.feed()

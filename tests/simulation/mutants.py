@@ -196,7 +196,7 @@ async def trim_on_trust(real, self, topic, before):
     await self._context.topics.trim(topic, self._shard, before)
 
 
-@without("sweeping the results topic", emitting._Sweep, "strays")
+@without("sweeping the results topic", emitting._Sweep, "stale_keys")
 def leave_strays(real, self):
     return real(self).take(slice(0))
 

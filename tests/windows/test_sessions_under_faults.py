@@ -165,7 +165,7 @@ def answer_without_a_row(real, self):
         (SessionAssembly, "_emit", send_no_tombstones),
         (Picker, "result", answer_without_a_row),
         (SessionState, "groups", checkpoint_removed_rows),
-        pytest.param(emitting._Sweep, "strays", sweep_nothing, marks=pytest.mark.slow),
+        pytest.param(emitting._Sweep, "stale_keys", sweep_nothing, marks=pytest.mark.slow),
     ],
 )
 def test_the_simulator_notices_a_rule_that_is_taken_out(owner, name, broken, monkeypatch):
