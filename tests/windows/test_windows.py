@@ -136,6 +136,7 @@ AS_SQL = {
     st.integers(1, 90).flatmap(lambda n: st.tuples(st.just(n), st.just(n) | st.integers(1, n))),
     st.integers(1, 3),
 )  # fmt: skip
+@pytest.mark.filterwarnings("ignore:column .* is null in every row")
 def test_random_tables_filters_and_windows_equal_duckdbs(
     records, where, by, select, spans, partitions
 ):
