@@ -204,10 +204,9 @@ class Combiner:
     def has_missed(self, report: Report) -> bool:
         """Whether another copy has merged partials that this one has dropped."""
         return report.consumed <= self.consumed and any(
-            frontier.offset > merged.frontiers.get(partition, Frontier(0)).offset
+            merged.is_behind(report.frontiers.get(id, {}))
             for id, merged in self.tables.items()
             if not merged.stopped
-            for partition, frontier in report.frontiers.get(id, {}).items()
         )
 
     # Checkpoints

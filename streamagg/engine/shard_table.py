@@ -66,6 +66,11 @@ class ShardTable:
         """Those that hold windows open: all but the partitions of deleted topics."""
         return {p: each for p, each in self.frontiers.items() if p not in self._roster.retired}
 
+    def is_behind(self, others: Mapping[int, Frontier]) -> bool:
+        """Whether any of another copy's frontiers is further."""
+        ours = self.frontiers
+        return any(each.offset > ours.get(p, Frontier(0)).offset for p, each in others.items())
+
     def set_roster(self, roster: Roster) -> None:
         self._roster, self._cached_position = roster, _NO_POSITION
 

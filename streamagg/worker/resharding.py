@@ -17,7 +17,7 @@ import logging
 from functools import partial
 
 from streamagg.engine.combiner import Combiner
-from streamagg.engine.messages import Frontier, Report
+from streamagg.engine.messages import Report
 from streamagg.engine.splitting import Split
 from streamagg.errors import StreamaggError, UsageError
 from streamagg.job import resharding
@@ -178,8 +178,7 @@ class Resharding:
 def _is_ahead(report: Report, restored: Combiner) -> bool:
     """Even in a table that has stopped here, which may be for this process's code alone."""
     return any(
-        frontier.offset > merged.frontiers.get(partition, Frontier(0)).offset
+        merged.is_behind(report.frontiers.get(id, {}))
         for id, merged in restored.tables.items()
         if merged.has_rows
-        for partition, frontier in report.frontiers.get(id, {}).items()
     )

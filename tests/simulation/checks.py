@@ -187,11 +187,14 @@ class Checks:
             assert self._stale_trims[writer, shard] == 1, "a worker goes on trimming another job"
             self.world.lose_state()
         elif job.id not in self.damaged:
-            brokers, furthest = self.world.brokers, Furthest(job.definition)
-            for record in brokers.partition(self.names.checkpoints, shard).records:
-                furthest.add(record.offset, record.value)
-            trimmed = brokers.partition(self.names.partials, shard).start
-            assert max(furthest.consumed, 0) >= trimmed, "no checkpoint covers what is trimmed"
+            self.check_covered(job.definition, shard)
+
+    def check_covered(self, definition, shard):
+        brokers, furthest = self.world.brokers, Furthest(definition)
+        for record in brokers.partition(self.names.checkpoints, shard).records:
+            furthest.add(record.offset, record.value)
+        trimmed = brokers.partition(self.names.partials, shard).start
+        assert max(furthest.consumed, 0) >= trimmed, "no checkpoint covers what is trimmed"
 
     # What must hold in the end
 

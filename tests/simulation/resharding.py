@@ -13,7 +13,6 @@ from simulation.topics import TopicsWorld
 from simulation.upserts import UpsertChecks, UpsertWorld
 from simulation.world import World
 from streamagg import Position
-from streamagg.engine.checkpoints import Furthest
 from streamagg.errors import StreamaggError, UsageError
 from streamagg.job.job import Job
 from streamagg.job.revisions import define
@@ -120,11 +119,7 @@ class Lineage:
         elif not job and writer.resets < self.world.resets:
             self.world.lose_state()
         elif self.logged and self.logged.id not in self.damaged:
-            brokers, furthest = self.world.brokers, Furthest(self.logged)
-            for record in brokers.partition(self.names.checkpoints, shard).records:
-                furthest.add(record.offset, record.value)
-            trimmed = brokers.partition(self.names.partials, shard).start
-            assert max(furthest.consumed, 0) >= trimmed, "no checkpoint covers what is trimmed"
+            self.check_covered(self.logged, shard)
 
     def unfinished(self, process, name, shard, reading):
         topic = self.world.brokers.topics.get(self.names.results(name))
