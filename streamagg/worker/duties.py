@@ -73,6 +73,7 @@ class Duties:
             live=frozenset(number for number, shard in self.shards.items() if shard.live),
             lacks=frozenset(self._control.job.lacked),
             process=self._control.presences.process,
+            wants=frozenset(n for n, shard in self.shards.items() if shard.wants_checkpoint),
         )
 
     def _placed(self) -> Placement:
@@ -97,6 +98,8 @@ class Duties:
                 self.shards[number] = Shard(self._context, number, self._agent, executor)
                 self._running[number] = tasks.start(self.shards[number].run())
             self.shards[number].assign(job, role)
+            if role.owns and self.placement.is_checkpoint_wanted(number):
+                self.shards[number].request_checkpoint()
 
     async def _keep_processing(self) -> None:
         """Whenever the tables change, a new processor starts from the reports."""

@@ -97,6 +97,9 @@ class Placement:
         others = [each for each in self._present.values() if each.working and not each.leaving]
         return not others or self.me.live <= {shard for each in others for shard in each.live}
 
+    def is_checkpoint_wanted(self, shard: int) -> bool:
+        return any(shard in each.wants for each in self._present.values())
+
     def silent_since(self, before: "Placement") -> list[str]:
         members = (each.url for each in before._staying if each.url in self._assignment)
         return [url for url in members if url not in self._present]

@@ -21,6 +21,7 @@ class Presence(msgspec.Struct, frozen=True, tag="presence"):
     live: frozenset[int] = frozenset()  # the shards that it can answer for
     lacks: frozenset[str] = frozenset()  # the ids of the job's tables that it does not have
     process: bytes = b""  # random, to tell two workers that were given one URL
+    wants: frozenset[int] = frozenset()  # the shards that it cannot restore with no new checkpoint
 
     @property
     def timeout(self) -> float:

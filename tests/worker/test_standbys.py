@@ -196,6 +196,24 @@ def test_a_standby_follows_an_owner_that_has_lost_the_checkpoint(script):
         assert process.worker.shards[0].live.positions() == {"result": {0: 7}}
 
 
+def test_an_idle_owner_replaces_a_lost_checkpoint_for_a_new_standby(script):
+    job = script(COUNT, standbys=1)
+    job.owners = lambda members, count: members[:1] * count
+    for _ in range(3):
+        job.send({"k": "a"})
+        job.run(1)
+        job.request_checkpoints()
+        job.run(1)
+    log = job.brokers.partition(job.names.checkpoints, 0)
+    log.trim(log.end)
+    job.start(COUNT, standbys=1)
+    job.run(5)
+    assert job.processes[1].worker.shards[0].live.positions() == {"result": {0: 3}}
+    written = log.end
+    job.run(30)
+    assert log.end == written
+
+
 def test_a_shard_that_restores_does_not_hold_up_its_workers_other_shards(script, monkeypatch):
     monkeypatch.setattr(state, "PIECE_ROWS", 1)
     job = script(COUNT, shards=2)

@@ -136,7 +136,7 @@ class Cluster:
         for process in self.processes:
             for shard in process.worker.shards.values() if process.alive else ():
                 if shard.role.owns:
-                    process.spawn(shard.request_checkpoint())
+                    shard.request_checkpoint()
 
     def heal(self) -> None:
         self.brokers.faulty = False

@@ -39,6 +39,7 @@ class Shard:
         self._job, self.role = context.control.job, Role()
         self._checkpoints = Checkpoints(context, self._job, number, executor)
         self.live: Combiner | None = None  # once it is as far as any earlier owner can have been
+        self.wants_checkpoint = False  # since what is stored does not lead to the owner's state
         self._adopted = self._job  # whose tables the live combiner has
         self._positions: dict[str, Position] = {}
         self._progress, self._orders = News(), News()  # of merging; of the job and the role
@@ -132,7 +133,7 @@ class Shard:
         await self._progress.until(lambda: combiner.consumed >= end)
         await self._adopt(combiner)
         if await self._has_missed(combiner):
-            await asyncio.sleep(_BETWEEN_COMPARISONS)
+            await self._ask_for_checkpoint()
             return
         self._positions = await self.executor(combiner.positions)
         self._set_live(combiner)
@@ -147,6 +148,15 @@ class Shard:
             await self._stand_by(combiner)
             for task in duties:
                 task.cancel()
+
+    async def _ask_for_checkpoint(self) -> None:
+        """An idle owner would never write another, and does not know that the last one is lost."""
+        self.wants_checkpoint = True
+        self._context.control.news.tell()
+        try:
+            await asyncio.sleep(_BETWEEN_COMPARISONS)
+        finally:
+            self.wants_checkpoint = False
 
     async def _adopt(self, combiner: Combiner) -> None:
         """Give the combiner the job's tables, as they are now."""
@@ -209,7 +219,7 @@ class Shard:
             has_news = partial(lambda told: combiner.consumed > told, report.consumed)
             await self._progress.until(has_news, _REPORT_AGAIN * self._job.slowness)
 
-    async def request_checkpoint(self) -> None:
+    def request_checkpoint(self) -> None:
         self._checkpoint_wanted = True
         self._progress.tell()
 
