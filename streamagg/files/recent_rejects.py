@@ -33,7 +33,8 @@ class RecentRejects:
         else:
             places = [f"{block.file}:{block.locate(line)}" for line in block.lines[rows].tolist()]
         causes = [reject.cause for reject in latest]
-        found = excerpts(places, causes, rejected_values(records.values.take(rows), causes))
+        values = rejected_values(records.values.take(rows), causes)
+        found = excerpts(places, causes, records.keys.take(rows), values)
         self._kept += zip(found, map(rejects.__getitem__, latest), strict=True)
         self._count += len(latest)
 

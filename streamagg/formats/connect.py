@@ -77,8 +77,8 @@ def have_schemas(messages: Column) -> Mask:
     return np.equal(schemas.kinds, JSON)
 
 
-def identities(keys: Column) -> Column:
-    """Each key's payload, as bytes. A key with no schema stays as it is."""
+def without_schemas(keys: Column) -> Column:
+    """Each payload as it was written, as bytes. A key or a value with no schema stays as it is."""
     (schemas, found), _ = _json.parse(keys, [("schema",), ("payload",)])
     if not (described := schemas.kinds == JSON).any():
         return keys

@@ -53,7 +53,7 @@ class KeyFormat:
         framed = rows_starting_with(b"\0", keys)
         framed = framed[keys.lengths[framed] > _WIDTHS["long"]]  # which starts with zeros too
         framed = framed[rows_starting_with(b"{", unframed(keys, framed).take(framed))]
-        return connect.identities(unframed(keys, framed))
+        return connect.without_schemas(unframed(keys, framed))
 
     def decode(self, keys: Column, path: FieldPath) -> Column:
         """BAD where a key cannot be read."""

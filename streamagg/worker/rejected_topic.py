@@ -59,7 +59,7 @@ class RejectedTopic:
             for topic, partition, offset in zip(*origins, strict=True)
         ]
         # One that was cut short to fit the topic is still longer than an excerpt.
-        records = excerpts(places, _header(letters, "cause"), letters.values)
+        records = excerpts(places, _header(letters, "cause"), letters.keys, letters.values)
         return [*zip(letters.offsets.tolist(), records, strict=True)]
 
 

@@ -31,7 +31,7 @@ def test_rows_downloads_and_rejected_records_outlive_a_worker(kafka, topic, site
     def send(numbers):
         for partition in 0, 1:
             records = [{"k": f"k{n % 70:02}", "x": n if n % 9 else f"bad {n}"} for n in numbers]
-            kafka.send(topic, records[partition::2], partition=partition)
+            kafka.send(topic, records[partition::2], partition=partition, key=f"p{partition}")
             for record in records[partition::2]:
                 if isinstance(record["x"], str):
                     broken[f"{topic} partition {partition} offset {ends[partition]}"] = record
@@ -54,6 +54,8 @@ def test_rows_downloads_and_rejected_records_outlive_a_worker(kafka, topic, site
         while True:
             expect(records).to_have_attribute("aria-busy", "false")
             places, texts = (records.locator(s).all_inner_texts() for s in (".where", "pre"))
+            keys = [f"Key p{place.split()[2]}" for place in places]
+            assert records.locator(".message-key").all_inner_texts() == keys
             seen |= zip(places, map(json.loads, texts), strict=True)
             if not records.get_by_role("link", name="Older").count():
                 return seen == broken

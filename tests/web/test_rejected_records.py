@@ -46,6 +46,20 @@ async def test_any_bytes_come_as_text_of_a_bounded_length(shop):
     ]
 
 
+async def test_a_record_comes_with_its_key_and_without_connects_schemas(shop):
+    schema = {"type": "struct", "doc": "x" * 3000}
+    key, value = ({"schema": schema, "payload": each} for each in ({"id": 7}, {"amount": "n/a"}))
+    keys = [json.dumps(key).encode(), b"ann", None]
+    values = [json.dumps(value | {"amount": "n/a"}).encode(), b'{"payload": 1', b"{"]
+    shop.engine.append(0, Records.of(Column.of(values), Column.of(keys)))
+    (records,) = await pages(shop, "spend")
+    assert [(each["key"], each["text"]) for each in reversed(records)] == [
+        ('{"id": 7}', '{"amount": "n/a"}'),
+        ("ann", '{"payload": 1'),
+        (None, "{"),
+    ]
+
+
 async def test_only_the_last_are_kept(shop):
     size = recent_rejects.MOST_KEPT + 7
     shop.engine.append(0, Records.of(Column.of([b"%d" % n for n in range(size)])))

@@ -55,12 +55,13 @@ function nothing(table, after, next) {
       : "No record has been rejected";
 }
 
-const entry = ({ place, cause, text, whole }) =>
+const entry = ({ place, cause, key, text, whole }) =>
   h(
     "li",
     { key: `${place} ${cause}` },
     h("p.cause", visible(cause)),
     h("code.where", visible(place)),
+    key !== null && h("p.note.message-key", "Key ", h("code", visible(key))),
     text
       ? h("pre", visible(text), !whole && h("span.faint", " … and more"))
       : h("p.note", text === null ? "A tombstone" : "An empty record"),
