@@ -41,6 +41,7 @@ class Outcome:
 
     records: int = 0  # that were folded or rejected
     rejects: dict[Reject, list[str]] = field(default_factory=dict)  # and the tables of each
+    filled: set[str] = field(default_factory=set)  # the tables that have folded a row
     usage: FieldUsage = field(default_factory=FieldUsage)
     failures: dict[TableState, CodeError | UnavailableError] = field(default_factory=dict)
 
@@ -82,6 +83,7 @@ def step(
             tables = outcome.rejects.setdefault(reject, [])
             if state.table.name not in tables:
                 tables.append(state.table.name)
+    outcome.filled = {state.table.name for state in left_out if state.has_folded}
     outcome.usage = batch.usage()
     return outcome
 

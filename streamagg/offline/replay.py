@@ -49,6 +49,7 @@ class Replay:
         self.engine = LocalEngine(topic, partitions)
         self.rejections = Rejections()
         self.readable = self.unreadable = 0  # records, apart from those that delete
+        self.filled: set[str] = set()  # the tables that have folded a row
         self._usage = FieldUsage()
         job = self.engine.job
         self._misreadings = Misreadings(
@@ -89,6 +90,7 @@ class Replay:
             outcome = self.engine.append(partition, part.records, decoded, part)
             self.readable += len(decoded.batch)
             self.unreadable += len(decoded.unread)
+            self.filled |= outcome.filled
             self._usage |= outcome.usage
             for field in set(self._usage.unseen()) - self._suggestions.keys():
                 self._suggestions[field] = suggest(

@@ -118,6 +118,7 @@ def _commit(state: TableState, ready: _Ready) -> None:
         state.count_times(len(timing.late), timing.greatest, timing.arrivals)
     if not len(rows):
         return
+    state.has_folded = True
     groups = np.zeros(len(rows), np.int64) if keys is None else state.groups_of(keys)
     for column, states in state.states.items():
         if column in tried:

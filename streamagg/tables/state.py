@@ -42,6 +42,7 @@ class TableState:
         self.rejects: list[Reject] = []  # the first few, by partition and offset
         self.missing = 0
         self.late = 0
+        self.has_folded = False  # any row, in this process
         self.greatest: dict[int, int] = {}  # each partition's event time, if there is a grace
         self.arrivals: Counter[int] = Counter()  # the records that were folded into each pane
         self._snapshots: list[weakref.ref[Snapshot]] = []

@@ -1,6 +1,7 @@
 """A test's Decimals, as the typed decimals that a topic with schemas would have."""
 
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -10,10 +11,10 @@ from streamagg.columns.batch import PlainBatch
 from streamagg.columns.column import Column
 from streamagg.columns.decimals import can_write_out, with_decimals
 from streamagg.columns.fields import Field
-from streamagg.files.in_memory import Message
+from streamagg.files.in_memory import Message, blocks_of
 from streamagg.formats.debezium import ChangeEvents
 from streamagg.formats.format import Format
-from streamagg.formats.json import Enveloped
+from streamagg.formats.json import Enveloped, Json
 from streamagg.formats.named import once_decoded
 
 _NESTED = dict, list, tuple
@@ -29,6 +30,17 @@ def typed(value: Any) -> Any:
         return value
     digits = format(value or value.copy_abs(), "f")
     return msgspec.Raw(f"{digits}E-0" if "." in digits else digits)
+
+
+def _number(text: str) -> Decimal | float:
+    return Decimal(text) if text.endswith("E-0") else float(text)
+
+
+def rows_of(frame: Any) -> list[dict[str, Any]]:
+    """A table's rows as a topic would have them, in which a typed decimal is a Decimal."""
+    decode = msgspec.json.Decoder(float_hook=_number).decode
+    blocks = blocks_of(frame, Json())
+    return [decode(row) for block in blocks for row in block.records.values.to_list()]
 
 
 def as_in_topic(records: Iterable[Message], format: Format) -> Iterable[Message]:

@@ -42,9 +42,9 @@ def assert_replay_stable(
     blocks = list(unread)
     plain.add(blocks)
     expected, log = tables_of(plain), _Log.of(topic, blocks, partitions)
-    for name, table in topic.tables.items():
-        if _rejected_all(plain, table, expected[name]):
-            causes = dict.fromkeys(f"\n  {each.cause}" for each in expected[name].rejects)
+    for name, answer in expected.items():
+        if _rejected_all(plain, answer):
+            causes = dict.fromkeys(f"\n  {each.cause}" for each in answer.rejects)
             raise AssertionError(
                 f"table {name!r} rejected every record, so there is nothing to compare."
                 + "".join(causes)
@@ -67,12 +67,10 @@ def assert_replay_stable(
                 )
 
 
-def _rejected_all(run: Replay, table: Table, answer: Answer) -> bool:
-    """Or all that passed its `where`, if its having no rows shows that."""
-    refused = answer.rejected - run.unreadable
-    if refused > 0 and not (len(answer) or table.having or table.upsert):
-        return True
-    return answer.rejected > 0 and refused >= run.readable
+def _rejected_all(run: Replay, answer: Answer) -> bool:
+    """Or all that passed its `where`."""
+    excused = run.unreadable if run.readable else 0
+    return answer.rejected > excused and answer.table not in run.filled
 
 
 class _Log(NamedTuple):

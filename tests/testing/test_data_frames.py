@@ -201,6 +201,18 @@ def test_the_laws_are_checked_on_the_rows_of_a_table(kind):
         check_laws(Sum("x"), samples, reference=lambda rows: sum(min(row["x"], 2) for row in rows))
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_table_of_samples_keeps_its_decimals(kind):
+    fees, seen = [Decimal("0.10"), Decimal("0.20"), Decimal("12345678901234567.89")], set()
+
+    def total(rows):
+        seen.update(row["x"] for row in rows)
+        return sum(row["x"] for row in rows)
+
+    check_laws(Sum("x"), KINDS[kind](pa.table({"x": fees})), total, invent=False)
+    assert seen == {*fees}
+
+
 MONTHS = pd.Series(pd.PeriodIndex(["2026-03", None], freq="M"))
 
 

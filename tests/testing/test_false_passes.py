@@ -12,20 +12,24 @@ LOG = [{"k": n % 2, "day": n, "skipped": n == 2} for n in range(4)]
 DAYS = Fold(0, lambda n, day: n + 6 // day, operator.add, field="day")
 
 
-def topic_of(aggregator, **options):
-    topic = Topic("gym")
+def topic_of(aggregator, upsert_key=None, **options):
+    topic = Topic("gym", upsert_key=upsert_key)
     topic.table("t", select={"v": aggregator}, **options)
     return topic
 
 
-@pytest.mark.parametrize("options", [{}, {"by": "k"}, {"by": "k", "where": "day > 1"}])
-def test_a_table_that_rejects_every_record_is_not_stable(options):
+SHAPES = [{}, {"by": "k"}, {"by": "k", "having": "k > 5"}, {"by": "k", "upsert_key": "day"}]
+
+
+@pytest.mark.parametrize("where", [None, "day > 1"])
+@pytest.mark.parametrize("options", SHAPES)
+def test_a_table_that_rejects_every_record_is_not_stable(options, where):
     broken = Fold(0, lambda n, record: record["dya"], operator.add)
     with pytest.raises(AssertionError, match=r"(?s)'t' rejected every record.*KeyError: 'dya'"):
-        assert_replay_stable(topic_of(broken, **options), [*LOG, None, "{"], runs=1)
+        assert_replay_stable(topic_of(broken, where=where, **options), [*LOG, None, "{"], runs=1)
 
 
-@pytest.mark.parametrize("options", [{}, {"by": "k", "where": "day > 9"}])
+@pytest.mark.parametrize("options", [*SHAPES, {"by": "k", "where": "day > 9"}])
 def test_some_rejected_records_are_no_failure(options):
     assert_replay_stable(topic_of(DAYS, **options), [*LOG, "{"], runs=1)
 

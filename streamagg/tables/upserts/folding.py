@@ -104,6 +104,7 @@ def fold_changes(
             for records, keys, columns in parts
         ]
         state.add(input, changes.batch.rival_topic, changes.keys, changes.deleted, rows)
+        state.has_folded |= any(len(ready.records) for ready in parts)
         count_rejects(state, rejects)
     return [rejects for _, rejects in prepared]
 

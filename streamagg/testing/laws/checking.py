@@ -11,11 +11,8 @@ from streamagg.aggregators.builtin import Builtin
 from streamagg.algebra import storage
 from streamagg.algebra.aggregator import Aggregator, Filtered
 from streamagg.columns import frames
-from streamagg.columns._values import decode_json
 from streamagg.errors import UsageError
-from streamagg.files.in_memory import blocks_of
-from streamagg.formats.json import Json
-from streamagg.testing.decimals import Samples
+from streamagg.testing.decimals import Samples, rows_of
 from streamagg.testing.laws import search
 from streamagg.testing.laws.cases import Case, Record, Sample, spread, unplaced
 from streamagg.testing.laws.elementwise import OneKey, as_tables_run
@@ -76,10 +73,7 @@ def check_laws(
 def _listed(samples: Iterable[Record]) -> list[Record]:
     if isinstance(samples, dict):
         raise UsageError("expected a list of samples, not one record: put it in [brackets]")
-    if frames.is_frame(samples):
-        blocks = blocks_of(samples, Json())
-        samples = (decode_json(row) for block in blocks for row in block.records.values.to_list())
-    if not (records := list(samples)):
+    if not (records := rows_of(samples) if frames.is_frame(samples) else list(samples)):
         raise UsageError("check_laws needs samples: a list of records, or a Hypothesis strategy")
     Case([Sample(record, 0, 0) for record in records])  # which refuses what is no record
     return records
