@@ -134,5 +134,8 @@ async def _explained(base: str) -> AsyncIterator[None]:
         ) from None
     except aiohttp.ClientSSLError:
         raise UnavailableError(f"{cannot}: the TLS handshake failed. Is its URL http?") from None
+    except aiohttp.ServerDisconnectedError:
+        hint = ". If it serves HTTPS, its URL must say so" if base.startswith("http:") else ""
+        raise AbsentError(f"{cannot}; it closed the connection{hint}") from None
     except aiohttp.ClientError:
         raise AbsentError(f"{cannot}; is one running there?") from None

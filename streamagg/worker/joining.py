@@ -130,11 +130,12 @@ class Joining:
             )
         for name in self._settings.drop_tables:
             if name not in logged.tables:
-                reason = f"job {self._names.group} has no such table"
+                reason = "it has no such table"
             elif name in self._topic.tables and (
                 not differences(logged.tables[name].fingerprint, fingerprint(self._topic, name))
             ):
                 reason = "the table is unchanged. If its code has changed, raise its `version`"
             else:
                 continue
-            logger.warning("--drop-table %s does nothing: %s", name, reason)
+            job = self._names.group
+            logger.warning("--drop-table %s does nothing to job %s: %s", name, job, reason)

@@ -30,8 +30,8 @@ def test_flags_that_do_nothing_to_an_existing_job(kafka, topic, counting):
     first.table()
     second = counting("--from", "earliest", "--drop-table", "result", "--drop-table", "nope")
     second.says("--from does nothing: .* began at 0:3")
-    second.says("--drop-table result does nothing: the table is unchanged")
-    second.says("--drop-table nope does nothing: .* no such table")
+    second.says("--drop-table result does nothing to job .*: the table is unchanged")
+    second.says("--drop-table nope does nothing to job .*: it has no such table")
     assert "does nothing" not in first.log
 
 

@@ -5,6 +5,8 @@ import random
 import shlex
 import signal
 import subprocess
+import sys
+import threading
 
 import duckdb
 import pyarrow as pa
@@ -35,6 +37,15 @@ def test_the_manuals_alert_fires_and_clears_when_traffic_stops(kafka, topic, tmp
     eventually(lambda: kafka.results(results) == {})
     values = [each.value() and json.loads(each.value()) for each in kafka.read(results)]
     assert values == [{"route": "/pay", "n": 3, "rate": 1.0}, None]
+
+    program = blocks(ALERTS, "py")[0].replace("requests", topic)
+    command = [sys.executable, "-c", program.replace("localhost:9092", kafka.address)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
+        (timer := threading.Timer(60, follower.kill)).start()
+        lines = [follower.stdout.readline() for _ in range(2)]
+        timer.cancel()
+        follower.kill()
+    assert lines == ['fired {"route":"/pay","n":3,"rate":1.0}\n', 'cleared ["/pay"]\n']
 
 
 def test_an_alert_that_clears_while_its_worker_is_dead_gets_its_tombstone(kafka, topic):

@@ -224,3 +224,12 @@ def test_it_asks_first_and_refuses_clearly(kafka, topic, counting):
     assert len(kafka.spans(f"streamagg.{topic}._partials")) == len(kafka.spans(results)) == 2
     assert "has 4 shards" in refusal(*table, "--shards", 4, input="y\n", status=0)
     assert counting().table().rows == [{"k": "a", "n": 2}, {"k": "b", "n": 1}]
+
+
+def test_it_says_which_tables_it_cannot_split(kafka, topic):
+    job = "--topic", topic, "--upsert-key", "id", "--by", "k", "--agg", "count()"
+    kafka.create(topic)
+    (worker := kafka.worker(*job)).table()
+    assert worker.stop() == 0
+    said = kafka.run("reshard", *job, "--shards", 2, "--yes").stdout
+    assert "'result' stays whole in one shard, since it is a table of upserts" in said

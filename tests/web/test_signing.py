@@ -166,7 +166,7 @@ async def test_https_is_served_to_those_who_trust_its_authority(closed_shop, fil
         for url, trusted, cause in [
             (shop.url, files / "other-ca.pem", "is refused: unable to get local issuer"),
             (shop.url.replace("127.0.0.1", "localhost"), ca, "is refused: Hostname mismatch"),
-            (shop.url.replace("https", "http"), ca, "cannot reach"),
+            (shop.url.replace("https", "http"), ca, "If it serves HTTPS"),
         ]:
             async with AsyncClient(url, token=TOKEN, tls_ca=trusted) as client:
                 with pytest.raises(UnavailableError, match=cause):

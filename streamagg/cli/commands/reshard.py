@@ -55,6 +55,10 @@ def command(
     for topic in topics:
         asyncio.run(_reshard(cluster, app, topic, shards))
         click.echo(f"Job {Names.of(app, topic.subscription).group!r} has {shards} shards.")
+        for table in topic.tables.values():
+            if table.upsert or not table.by:
+                reason = "is a table of upserts" if table.upsert else "has no key"
+                click.echo(f"Table {table.name!r} stays whole in one shard, since it {reason}.")
 
 
 async def _question(broker: Broker, app: str, topic: Topic, shards: int) -> str | None:
