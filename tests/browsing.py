@@ -44,6 +44,7 @@ class Site:
 
     def __init__(self, page, size):
         self.page, self.size, self.server, self.errors, self.urls = page, size, None, [], []
+        self.held = []
         page.on("console", lambda message: self.errors.append(message.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("request", lambda request: self.urls.append(request.url))
@@ -98,6 +99,10 @@ class Site:
             self.page.get_by_label(f"Download {label}").click()
         return Path(download.value.path())
 
+    def hold(self, pattern, **options):
+        """These requests get no answer, unless the test takes them out of `held`."""
+        self.page.route(pattern, lambda route: self.held.append(route), **options)
+
     def forgive(self, pattern):
         """The browser itself logs each request that fails."""
         self.errors[:] = [error for error in self.errors if not re.search(pattern, error)]
@@ -124,6 +129,9 @@ def site(browser, caplog, request):
     size = getattr(request, "param", "desktop")
     with browser.new_context(reduced_motion="reduce", **SIZES[size]) as context:
         yield (site := Site(context.new_page(), size))
+        site.page.close()
+        for route in site.held:  # or Playwright's task for it is destroyed in some later test
+            route.abort()
     if site.server:
         site.server.close()
     assert site.errors == []

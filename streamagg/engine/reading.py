@@ -56,6 +56,7 @@ class Reading(msgspec.Struct, omit_defaults=True):
     overdue: int = 0  # late records besides, which no other shard has seen
     reset: bool = False  # it cannot say which rows have been removed since the versions given
     stopped: str = ""  # why, if the table has
+    failed_results: list[str] = []  # the columns whose `result` has raised in this worker
     state: bytes = b""  # all of it, if a snapshot was asked for
     # As a `Found` has them:
     rows: ResultSet = ResultSet({})

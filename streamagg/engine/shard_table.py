@@ -294,6 +294,7 @@ class ShardTable:
             versions={assembly.stamps.id: assembly.version()},
             partial_bytes=self._roster.position(self._partial_bytes),
             stopped=self.stopped,
+            failed_results=list(self.table.failed_results or ()),
         )
 
     @property

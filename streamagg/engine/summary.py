@@ -43,6 +43,7 @@ class Summary(msgspec.Struct):
     having: str | None = None  # `rows` counts those that fail it too
     stopped: str | None = None  # why, if that is its status
     where: str | None = None  # the test that a record must pass
+    failed_results: list[str] = []  # the columns in which a `result` has raised, and given null
 
 
 def summarise(
@@ -79,4 +80,5 @@ def summarise(
         trailing=None if table.outputs.windowed else window,
         where=None if table.where is None else str(table.where),
         having=None if table.having is None else str(table.having),
+        failed_results=sorted({column for part in parts for column in part.failed_results}),
     )

@@ -59,6 +59,18 @@ def test_an_alert_fires_and_clears(site, view):
     agrees()
 
 
+@pytest.mark.parametrize(
+    ("having", "drawn"), [("n > 0 and rate > 0.2", "rate"), ("n > 0 and route != 'rate'", "n")]
+)
+def test_an_alerts_card_draws_the_column_that_is_tested(site, having, drawn):
+    select = ["latest=max(at) - 1", "n=count()", RATE]
+    hit(
+        made := engine(errors={**RECENT, "select": select, "having": having}), 0, a=(4, 8), b=(2, 2)
+    )
+    site.open(made)
+    shows_list(site.region("errors"), *site.columns("errors", "route", drawn, top=8, sort=drawn))
+
+
 def test_a_last_page_that_empties_gives_way_to_the_one_before(site):
     made = engine(errors=ALERT)
     hit(made, 0, home=(0, 1), **{f"r{n:02}": (1, 1) for n in range(26)})
@@ -122,7 +134,7 @@ def test_windows_draw_only_the_rows_that_pass(site):
     hit(made, 0, home=(0, 50), cart=(2, 3))
     hit(made, 120, home=(0, 50), cart=(0, 4))
     site.open(made, table="minutes")
-    expect(site.page.get_by_role("img", name="n over 2 windows")).to_be_visible()
+    expect(site.page.get_by_role("img", name="rate over 2 windows")).to_be_visible()
     shows_list(site.region("Picture"), ["cart"], ["–"])
     expect(site.region("Rows")).to_contain_text("in the window of 2026-03-29 12:02")
     expect(site.region("Rows")).to_contain_text("Nothing passes")

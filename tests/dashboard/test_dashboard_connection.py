@@ -26,13 +26,12 @@ def test_old_rows_are_marked_stale_until_the_worker_is_back(site):
 
 
 def test_rows_go_on_soon_after_a_request_that_had_to_wait(site):
-    held = []
     site.page.clock.install()
-    site.page.route("**/tables/spend?*", lambda route: held.append(route), times=1)
+    site.hold("**/tables/spend?*", times=1)
     with site.page.expect_request("**/tables/spend?*"):
         site.open(made := shop(ann=1), table="spend")
     site.page.clock.fast_forward(12_000)
-    held.pop().continue_()
+    site.held.pop().continue_()
     site.shows_rows(["ann"])
     sell(made, bo=2)
     site.shows_rows(["bo", "ann"])

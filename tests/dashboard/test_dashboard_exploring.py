@@ -193,13 +193,12 @@ def test_the_url_has_the_view_and_the_history_has_the_place(site):
 
 
 def test_old_numbers_never_stand_under_a_new_name(site):
-    held = []
     site.open(geo(), table="minutes")
     picture = site.region("Picture")
     expect(picture.locator(".caption strong")).to_have_text("n")
     site.settle()
     values = picture.locator(".legend strong").all_inner_texts()
-    site.page.route("**/tables/minutes?*", lambda route: held.append(route))
+    site.hold("**/tables/minutes?*")
     site.choose("Column to draw", "users")
     expect(picture).to_have_attribute("aria-busy", "true")
     expect(picture.locator(".caption strong")).to_have_text("n")
@@ -214,11 +213,11 @@ def test_old_numbers_never_stand_under_a_new_name(site):
 
 
 def test_a_download_has_the_rows_of_the_view_and_can_be_cancelled_or_fail(site):
-    page, held = site.page, []
+    page = site.page
     site.open(geo(), table="minutes?rollup=city&filter=n>100", token="s3")
     page.get_by_label("Token").fill("s3")
     site.click("Unlock")
-    page.route("**/rows.csv?*", lambda route: held.append(route), times=1)
+    site.hold("**/rows.csv?*", times=1)
     page.get_by_label("Download CSV").click()
     with page.expect_event("requestfailed", lambda request: "rows.csv" in request.url):
         site.click("Cancel")

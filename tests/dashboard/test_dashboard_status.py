@@ -1,5 +1,6 @@
 """Tables that cannot be read, and records that could not be counted."""
 
+import operator
 import re
 
 import msgspec
@@ -8,6 +9,7 @@ from harness import Process
 from oracles import append
 from playwright.sync_api import expect
 
+from streamagg import Fold
 from streamagg.web.server.catalogue import Catalogue
 
 
@@ -44,10 +46,28 @@ def test_a_table_that_is_not_live_shows_why_and_is_not_read(site, monkeypatch):
     site.shows_rows(["a", "b"], ["3", "1"])
 
 
+@both_sizes
+def test_a_null_from_a_result_that_raised_does_not_pass_for_a_value(site, caplog):
+    caplog.set_level("ERROR", "streamagg")
+    inverse = Fold(0, operator.add, operator.add, field="x", result=lambda n: 6 // n)
+    made = engine(1, 2, own={"by": "k", "select": {"inverse": inverse}})
+    made.job.table("own").tolerate_results()
+    append(made, [{"k": "a", "x": 2}])
+    site.open(made, table="own")
+    site.shows_rows(["a"], ["3"])
+    warning = site.page.get_by_text("A null in inverse may be a failure")
+    expect(warning).to_have_count(0)
+    append(made, [{"k": "b", "x": 0}])
+    expect(warning).to_be_visible()
+    site.looks_right("failed-result")
+    site.visit()
+    expect(warning).to_be_visible()
+
+
 def test_a_read_that_waits_is_given_up_when_its_table_leaves_the_page(site):
-    held, made = [], engine(slow={"select": "count()"}, quick={"by": "k", "select": "count()"})
+    made = engine(slow={"select": "count()"}, quick={"by": "k", "select": "count()"})
     append(made, [{"k": "a"}])
-    site.page.route("**/tables/slow?*", lambda route: held.append(route))
+    site.hold("**/tables/slow?*")
     site.open(made)
     shows_list(site.region("quick"), ["a"], ["1"])
     with site.page.expect_event("requestfailed", lambda request: "/slow?" in request.url):

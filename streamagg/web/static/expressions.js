@@ -4,6 +4,7 @@ import { json } from "./values.js";
 
 const TEXT = String.raw`"(?:[^"\\]|\\.)*"`;
 const TEXT_OR_BRACKET = new RegExp(`${TEXT}|[()]`, "g");
+const OPERAND = new RegExp(String.raw`field\(${TEXT}\)|${TEXT}|\w+\(?`, "g");
 const EQUALITY = new RegExp(
   String.raw`^(?:(\w+)|field\((${TEXT})\)) (?:is None|== (?:${TEXT}|true|false|-?\d[\d.e+-]*))$`,
 );
@@ -29,6 +30,8 @@ export function calledBy(text) {
 export const readable = (text) => (text.startsWith("(") && !afterBrackets(text) ? text.slice(1, -1) : text);
 
 export const reference = (column) => (BARE_NAME.test(column) ? column : `field(${json(column)})`);
+
+export const mentions = (text, column) => [...(text.match(OPERAND) ?? [])].includes(reference(column));
 
 /** The filter that picks the rows with this value in a column. */
 export const equality = (column, value) =>

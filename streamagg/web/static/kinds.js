@@ -1,6 +1,6 @@
 // What a table's columns hold, told from their expressions.
 
-import { calledBy, readable } from "./expressions.js";
+import { calledBy, mentions, readable } from "./expressions.js";
 import { span } from "./format.js";
 import { isNumber, isStructured, json } from "./values.js";
 
@@ -43,8 +43,14 @@ export function learnKinds(table, { rows, columns, types }) {
 }
 
 export const isCount = (table, column) => COUNTS.includes(functionOf(table, column));
-export const measuresOf = (table) =>
-  aggregatesOf(table).filter((column) => kindOf(table, column) === "number");
+
+/** Those that `having` tests go first. A tested count is the second choice, as it is often a guard. */
+export function measuresOf(table) {
+  const rank = (column) => (!mentions(table.having ?? "", column) ? 2 : isCount(table, column) ? 1 : 0);
+  const measures = aggregatesOf(table).filter((column) => kindOf(table, column) === "number");
+  return measures.toSorted((a, b) => rank(a) - rank(b));
+}
+
 export const shapesOf = (table) =>
   aggregatesOf(table).filter((column) => SHAPES.includes(kindOf(table, column)));
 export const isScalar = (table, column) => ["number", "scalar"].includes(kindOf(table, column));

@@ -11,7 +11,7 @@ import { masthead, picker } from "./parts.js";
 import { picture } from "./pictures.js";
 import { isBehind, rateOf } from "./rates.js";
 import { rejectedLink } from "./rejected.js";
-import { alertTag, isHeld, removedRows, statusTag, unavailable } from "./status.js";
+import { alertTag, failedResults, isHeld, removedRows, statusTag, unavailable } from "./status.js";
 import { linkTo, viewOf } from "./view.js";
 import { whenReady } from "./watch.js";
 
@@ -76,7 +76,7 @@ function card(table, width) {
       statusTag(table),
       alertTag(watched?.value),
     ),
-    h("div.definition", h("code", definition), conditions(table)),
+    h("div.definition", h("code", definition), conditions(table), failedResults(table)),
     h("div.body", watched ? whenReady(watched, show) : unavailable(table)),
     isHeld(table) && footer(table),
   );

@@ -27,6 +27,15 @@ export function unavailable(/** @type {Table} */ table) {
   return notice("This table is being built", h("p.faint", why), progress(table));
 }
 
+/** Such a null would otherwise pass for a value. @param {Table} table */
+export const failedResults = ({ failed_results: columns }) =>
+  columns.length > 0 &&
+  h(
+    "p.note",
+    h("span.warn", `A null in ${columns.join(" or ")} may be a failure, as its aggregator’s result has raised.`),
+    " The workers’ logs name the key.",
+  );
+
 /** @param {Table} table */
 function progress({ partitions, lag }) {
   const done = sum(partitions.map(({ start, offset }) => Math.max(0, float(offset) - float(start))));

@@ -12,7 +12,7 @@ import { strip, vitals } from "./partitions.js";
 import { masthead, picker } from "./parts.js";
 import { isOneRow, onlyRow, picture } from "./pictures.js";
 import { rowsPanel } from "./rows.js";
-import { alertTag, isHeld, statusTag, unavailable } from "./status.js";
+import { alertTag, failedResults, isHeld, statusTag, unavailable } from "./status.js";
 import { NO_SPAN, linkTo } from "./view.js";
 import { between } from "./windows.js";
 
@@ -20,7 +20,7 @@ import { between } from "./windows.js";
 export function tablePage(table, view) {
   const watched = table.status === "live" ? watchResult(table, view, { isCard: false }) : null;
   const result = watched?.value;
-  const about = [h("p", h("code", kinds.definitionOf(table))), conditions(table)];
+  const about = [h("p", h("code", kinds.definitionOf(table))), conditions(table), failedResults(table)];
   const title = [table.name, statusTag(table), alertTag(result)];
   const rowCount = [table.having ? "Rows tested" : "Rows", number(table.rows)];
   return [

@@ -34,6 +34,7 @@ interface Table {
   having: string | null;
   status: "live" | "building" | "paused" | "stopped";
   stopped: string | null;
+  failed_results: string[];
   rows: number;
   state_bytes: number;
   lag: number | null;
