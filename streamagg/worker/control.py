@@ -113,7 +113,7 @@ class Control:
                     raise StreamaggError(f"{where} is too new: {error}") from None
                 warn_seldom(self._topic, f"ignoring {where}: {error}")
         self._offset = max(self._offset, fetched.end)
-        self._update_job()
+        self.revise_job()
 
     def _accept(self, chunk: chunks.Chunk, entry: Entry) -> None:
         known = self.definition
@@ -135,7 +135,8 @@ class Control:
             self.definition, self.reports = entry, {}
             self.presences.forget_all()
 
-    def _update_job(self) -> None:
+    def revise_job(self) -> None:
+        """Raises if the job cannot follow the latest definition that was read."""
         if self._job and self.definition and self.definition is not self._job.definition:
             _check_shards(self.definition, self._job.definition)
             before, self._job = self._job, self._job.revised(self.definition)
@@ -158,7 +159,7 @@ class Control:
                     await self.catch_up()
                     await self._check_origin()
                     self._confirmed_at = started
-        self._update_job()
+        self.revise_job()
 
     async def confirm_table(self, id: str, lease: float) -> None:
         """If the table is gone, it never returns: its writer is about to be cancelled."""

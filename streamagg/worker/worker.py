@@ -116,6 +116,7 @@ class JobWorker:
             return await self._context.log.offsets(self.topic.name, LATEST)
         job = await self.job()
         await self._discovery.log_changes()
+        self._context.control.revise_job()  # a job that was resharded hears of no new topic
         inputs = job.inputs
         ends = await InputLog(self._context.log, lambda: inputs).offsets(self.topic.name, LATEST)
         return inputs.roster.position(ends)

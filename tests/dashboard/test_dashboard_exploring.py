@@ -170,6 +170,7 @@ def test_the_url_has_the_view_and_the_history_has_the_place(site):
 
     page.get_by_label("Search keys").press_sequentially("u0")
     site.click("user")
+    expect(page.locator("th[aria-sort=ascending]")).to_have_text("user")
     site.click("user")
     with Client(site.url) as client:
         users = sorted((row["user"] for row in client.table("people", search="u0")), reverse=True)

@@ -51,7 +51,7 @@ class Input:
         self._written_at = 0
 
     def horizon(self, now):
-        return max(self._horizon, self._lead + now - self._written_at)
+        return max(self._horizon, self._lead + (now - self._written_at))
 
     def add_partition(self):
         self.entries.append([])
