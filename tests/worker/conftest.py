@@ -110,7 +110,7 @@ class Script(Cluster):
 
 
 def topic_of(tables, **reads):
-    topic = Topic("input", **reads)
+    topic = Topic(None if "topic_pattern" in reads else "input", **reads)
     for name, arguments in tables.items():
         topic.table(name, **arguments)
     return topic

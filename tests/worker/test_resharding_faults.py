@@ -1,5 +1,6 @@
 """A reshard that is interrupted, raced, outlived or refused must leave every table as it was."""
 
+import contextlib
 import dataclasses
 import gc
 import tracemalloc
@@ -152,6 +153,26 @@ def test_a_worker_that_cannot_hear_of_the_fence_has_lost_its_lease_by_the_commit
         job.run(0.1)
     assert command.done
     assert not late
+
+
+def test_a_worker_that_has_heard_of_it_gives_no_end_that_lacks_a_new_topic(script):
+    job, ends = script(COUNT, reads={"topic_pattern": "input.*"}), []
+    job.run(1)
+    job.freeze(old := job.processes[0])
+    job.processes = [job._new_process()]
+    job.brokers.create_input("input2", 1)
+    job.run(3)
+    reshard(job, 2)
+
+    async def ask():
+        with contextlib.suppress(ReshardedError):
+            await old.worker._context.control.catch_up()
+        ends.append(await old.worker.end())
+
+    old.spawn(ask())
+    old.loop.stalled, job.on_exit = False, lambda _, error: job.exits.append(error)
+    job.run(1)
+    assert (ends, {*map(type, job.exits)}) == ([], {ReshardedError})
 
 
 def test_workers_of_the_two_jobs_do_not_answer_for_each_other(script):
