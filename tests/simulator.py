@@ -8,6 +8,7 @@ The job of every seventh seed is resharded. That of every fourth has standbys an
 In some of the plain jobs, a user's code fails.
 """
 
+import logging
 import sys
 
 from simulation.deploys import deployed
@@ -36,6 +37,7 @@ def simulate(seed, wanted=lambda world: True):
 
 
 def main(count, first=0):
+    logging.disable()  # the checks read cells that are meant to fail
     for seed in range(first, first + count):
         simulate(seed)
         if (seed + 1) % 5000 == 0:

@@ -12,6 +12,7 @@ from streamagg.errors import InternalError, StreamaggError, UnavailableError
 
 _PACKAGE = Path(__file__).parents[1]
 _DECIDED = BadValueError, UnavailableError, InternalError, MemoryError  # these keep their meaning
+_NO_RETURN = " (a state is None if `seq` or `comb` lacks its `return`)"
 
 
 class CodeError(StreamaggError):
@@ -95,7 +96,9 @@ def blaming(
         _raise_if_no_memory(error)
         ours = isinstance(error, StreamaggError) and not isinstance(error, UnavailableError)
         name = type(aggregator).__name__
-        failure = CodeError(error if ours else f"the `{method}` of {name} failed: {cause(error)}")
+        hint = _NO_RETURN if "NoneType" in str(error) else ""
+        told = f"the `{method}` of {name} failed: {cause(error)}{hint}"
+        failure = CodeError(error if ours else told)
         failure.method, failure.home, failure.group = method, home, group()
         raise failure from error
 

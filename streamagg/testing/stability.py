@@ -17,6 +17,7 @@ from streamagg.job.topic import Topic
 from streamagg.offline.dealing import Dealer
 from streamagg.offline.replay import Replay
 from streamagg.tables.table import Table
+from streamagg.testing.laws.laws import ROUNDING, nearly_equal
 from streamagg.testing.laws.terms import abridged, agree
 from streamagg.testing.replaying import Log, Tables, start, tables_of
 from streamagg.testing.simulation.brokers import Brokers
@@ -24,6 +25,7 @@ from streamagg.testing.simulation.cluster import Cluster
 from streamagg.testing.simulation.partitions import Record, one_by_one
 
 _EVENTS = 30  # in a run, before the faults stop
+_FIND_THE_LAW = "To find the law that an aggregator breaks, use check_laws."
 
 
 def assert_replay_stable(
@@ -59,11 +61,12 @@ def assert_replay_stable(
         for name, table in topic.tables.items():
             if difference := next(_differences(table, expected[name], found[name]), None):
                 what, replayed, got = difference
+                advice = ROUNDING if nearly_equal(replayed, got) else _FIND_THE_LAW
                 raise AssertionError(
                     f"table {name!r} depends on how its log is cut and merged.\n"
                     f"  {what}\n    in a replay:  {abridged(replayed)}\n"
                     f"    under faults: {abridged(got)}\n"
-                    f"{again}. To find the law that an aggregator breaks, use check_laws."
+                    f"{again}. {advice}"
                 )
 
 

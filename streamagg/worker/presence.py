@@ -50,7 +50,8 @@ class Presences:
     def hear(self, presence: Presence) -> bool:
         """Returns whether anything has changed."""
         if presence.url == self.url and presence.process != self.process:
-            self._namesakes += self.own is not None and self.own.process == self.process
+            if self.own and self.own.process == self.process:
+                self._namesakes += 1
             if self._namesakes > 1:  # one may be a late write of the process before ours
                 warn_seldom(
                     "namesake",

@@ -105,9 +105,9 @@ class JobWorker:
     ) -> Reading:
         if shard not in self.shards:
             raise UnavailableError(
-                f"shard {shard} has no owner yet. Kafka's group takes about 6 s to replace a "
-                "worker that was killed. If it lasts, two workers may have the same URL; give each "
-                "a --host or an --advertise of its own"
+                f"shard {shard} has no owner yet. That lasts a few seconds when a job starts, or "
+                "when a worker has died. If it goes on, two workers may have the same URL; give "
+                "each a --host or an --advertise of its own"
             )
         return await self.shards[shard].read(name, wanted, at_least, wait)
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 from streamagg.topics import edges, enrolments, points, vehicles, votes, words
 
-from streamagg import Fold, Position, Topic, UsageError
+from streamagg import Fold, Position, StreamaggError, Topic, UsageError
 from streamagg.engine.combiner import Combiner
-from streamagg.testing import assert_replay_stable, replay, replay_async, replay_steps
+from streamagg.testing import assert_replay_stable, check_laws, replay, replay_async, replay_steps
 
 events = Topic("events")
 events.table("seen", select="all=collect(n)")
@@ -131,6 +131,20 @@ def test_a_failure_that_only_faults_bring_out_names_its_seed():
     only_once = Fold(0, lambda n, _: n + 1, lambda a, b: a + b + 0 // (a + b == 30))
     with pytest.raises(AssertionError, match=r"(?s)`comb` of Fold failed.*seed=\d+"):
         assert_replay_stable(one_column(only_once), [{"k": 1}] * 30, partitions=1)
+
+
+def test_a_difference_by_rounding_is_called_that():
+    floats, log = Fold(0.0, operator.add, operator.add, field="x"), [{"k": 1, "x": 0.1}] * 60
+    with pytest.raises(AssertionError, match=r"(?s)depends on how.*only by rounding.*`agrees"):
+        assert_replay_stable(one_column(floats), log, partitions=1)
+    with pytest.raises(AssertionError, match=r"(?s)though only by rounding.*batch \d+ \* \["):
+        check_laws(floats, log[:1] * 9)
+
+
+def test_a_state_that_is_none_by_mistake_is_explained():
+    forgetful = Fold((0,), lambda state, _: None, operator.add, result=lambda state: state[0])
+    with pytest.raises(StreamaggError, match="lacks its `return`"):
+        replay(one_column(forgetful), [{"k": 1}])
 
 
 def test_the_runs_really_repeat_partials(monkeypatch):

@@ -108,6 +108,11 @@ BROKEN = {
         1,
     ),
     "a seq that returns nothing": (fold([], list.append, operator.add), "seq returned None", 1),
+    "a seq that returns nothing in place of a tuple": (
+        custom(mean(), seq=lambda state, batch: None),
+        r"(?s)a is None.*lack its `return`",
+        1,
+    ),
     "a seq that raises": (
         fold(0, lambda total, x: total + 1 // (x - 9), operator.add),
         r"(?s)`seq` raised.*\[{'x': 9}\].*ZeroDivisionError.*\(unlawful.py:\d+\)",

@@ -54,7 +54,10 @@ class Case:
             first, last = batch.offsets[[0, -1]].tolist()
             offsets = f"offset {first}" if first == last else f"offsets {first} to {last}"
             place = f"partition {batch.partitions[0]}, {offsets}"
-            yield f"{name} is the batch {abridged(batch.records())} at {place}"
+            records = batch.records()
+            alike = len(records) > 2 and len({*map(repr, records)}) == 1
+            spelt = f"{len(records)} * {abridged(records[:1])}" if alike else abridged(records)
+            yield f"{name} is the batch {spelt} at {place}"
         names = [piece.name for piece in self.pieces]
         yield ", ".join(f"{name.lower()} is seq(zero(), {name})" for name in names)
 

@@ -159,9 +159,9 @@ _LAWS = [
     ),
 ]
 _NOT_THE_REFERENCE = "The state drops something that the answer needs, or the reference is wrong."
-_ROUNDING = (
-    "These differ only by rounding. To allow that, give the aggregator an `agrees` method, "
-    "or the Fold `agrees=math.isclose`."
+ROUNDING = (
+    "These differ only by rounding. To allow that, give the aggregator an `agrees(self, a, b)` "
+    "method that calls `math.isclose`, or the Fold `agrees=math.isclose`."
 )
 
 
@@ -214,8 +214,9 @@ class Laws:
                 return
         width = max(len(one[0]), len(other[0]))
         evidence = [f"{text:{width}} gives {abridged(result)}" for text, result in (one, other)]
-        by_rounding = _nearly_equal(a, b)
-        broken = BrokenLawError(fault, evidence, _ROUNDING if by_rounding else advice)
+        if by_rounding := nearly_equal(a, b):
+            fault, advice = f"{fault}, though only by rounding", ROUNDING
+        broken = BrokenLawError(fault, evidence, advice)
         broken.of_results, broken.by_rounding = True, by_rounding
         raise broken
 
@@ -256,7 +257,7 @@ def _close(a: Any, b: Any) -> bool:
     return np.array_equal(x, y)
 
 
-def _nearly_equal(a: Any, b: Any) -> bool:
+def nearly_equal(a: Any, b: Any) -> bool:
     """Whether they are spelt alike but for the last digits of floats."""
     ours, theirs = (re.split(r"(\d+\.\d+(?:e[-+]\d+)?)", repr(each)) for each in (a, b))
     floats = zip(map(float, ours[1::2]), map(float, theirs[1::2]), strict=True)

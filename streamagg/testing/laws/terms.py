@@ -18,6 +18,7 @@ ADVICE = {
     "seq": "A table would reject such a record. If that is meant, leave it out of the samples.",
     "result": "It must work on any state: a table with no key shows zero() until a record comes.",
 }
+_NO_RETURN = "`seq`, `comb` and `load` must return the state. Does one of them lack its `return`?"
 
 
 class BrokenLawError(Exception):
@@ -61,14 +62,21 @@ class Terms:
         self.zero = self.call("zero")
 
     def call(self, method: str, *arguments: Term | Piece) -> Term:
-        names = (each.text if isinstance(each, Term) else each.name for each in arguments)
+        names = [each.text if isinstance(each, Term) else each.name for each in arguments]
         text = f"{method}({', '.join(names)})"
 
         def compute() -> Any:
             values = [e.compute() if isinstance(e, Term) else e.batch for e in arguments]
-            with guard(method, text):
-                new = getattr(self.aggregator, method)(*values)
-                return returned(new, values[0], method) if method in ("seq", "comb") else new
+            try:
+                with guard(method, text):
+                    new = getattr(self.aggregator, method)(*values)
+                    return returned(new, values[0], method) if method in ("seq", "comb") else new
+            except BrokenLawError as broken:
+                nones = [name for name, v in zip(names, values, strict=True) if v is None]
+                if nones and self.aggregator.zero() is not None:
+                    broken.evidence = [f"{nones[0]} is None", *broken.evidence]
+                    broken.advice = _NO_RETURN
+                raise
 
         return Term(text, compute)
 
