@@ -71,6 +71,15 @@ def test_an_alerts_card_draws_the_column_that_is_tested(site, having, drawn):
     shows_list(site.region("errors"), *site.columns("errors", "route", drawn, top=8, sort=drawn))
 
 
+def test_an_alert_needs_no_span_and_its_prices_line_up(site):
+    made = engine(debts={"by": "k", "select": "owed=sum(decimal(x, 2))", "having": "owed > 1"})
+    owed = {"a": "1234567890123456789.10", "b": "999.90", "c": "5.00", "d": "0.25"}
+    append(made, [{"k": k, "x": x} for k, x in owed.items()])
+    site.open(made, table="debts")
+    site.shows_rows(["a", "b", "c"], ["1,234,567,890,123,456,789.10", "999.90", "5.00"])
+    expect(site.page.locator("main .tag")).to_have_text("3 firing")
+
+
 def test_a_last_page_that_empties_gives_way_to_the_one_before(site):
     made = engine(errors=ALERT)
     hit(made, 0, home=(0, 1), **{f"r{n:02}": (1, 1) for n in range(26)})

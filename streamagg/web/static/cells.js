@@ -1,11 +1,11 @@
 // An aggregate's value, in the room of one line.
 
 import { h } from "./dom.js";
-import { clip, count, number } from "./format.js";
-import { kindOf } from "./kinds.js";
+import { cents, clip, count, number } from "./format.js";
+import { hasCents, kindOf } from "./kinds.js";
 import { briefMajority } from "./majority.js";
 import { amount, label, literal } from "./parts.js";
-import { isStructured, json } from "./values.js";
+import { isNumber, isStructured, json } from "./values.js";
 
 const LONGEST_JSON = 4000;
 const GISTS = {
@@ -17,6 +17,7 @@ const GISTS = {
 /** A list shows `most` of its items. */
 export function cell(table, column, value, most = 0) {
   const kind = kindOf(table, column);
+  if (isNumber(value) && hasCents(table, column)) return h("span", cents(value));
   if (!isStructured(value)) return kind === "number" ? amount(value) : literal(value);
   if (kind === "majority") return briefMajority(value);
   if (kind === "frequent") {

@@ -9,6 +9,7 @@ const MEAN_MONTH = 2_629_746; // seconds, as the server counts one
 const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
 const rounders = Array.from({ length: MOST_DECIMALS + 1 }, (_, n) => formatter({ maximumFractionDigits: n }));
 const decimals = (value, most) => rounders[most](value);
+const withTwoPlaces = formatter({ minimumFractionDigits: 2 });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 
 /** An integer in full, and a float rounded, but never so that it looks like a whole number. */
@@ -25,6 +26,8 @@ export function number(value) {
   }
   return `${/\.\d*[1-9]/.test(exact) ? "≈" : ""}${decimals(exact, 0)}`;
 }
+
+export const cents = (value) => withTwoPlaces(/** @type {any} */ (String(value)));
 
 /** The labels of an axis: as short as they can be while they stay true. */
 export function marks(values) {

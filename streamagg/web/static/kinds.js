@@ -11,6 +11,7 @@ const SHAPES = ["hull", "diameter", "msf"];
 const OBJECTS = [...SHAPES, "majority", "collect", "frequent"];
 const LEARNT = [undefined, "number", "scalar", "object"]; // each takes in those before it
 const learnt = new Map();
+const places = new Map(); // of each column of decimals, the most that any value has had
 
 /** @param {Table} table */
 export const keysOf = (table) => (table.window ? table.by.slice(1) : table.by);
@@ -39,8 +40,16 @@ export function learnKinds(table, { rows, columns, types }) {
     const id = columnId(table, column);
     const known = Math.max(LEARNT.indexOf(learnt.get(id)), levelOfType(types[column]));
     learnt.set(id, LEARNT[rows.reduce((most, row) => Math.max(most, level(row[column])), known)]);
+    if (types[column] !== "decimal") continue;
+    const more = (most, row) => Math.max(most, placesOf(row[column]));
+    places.set(id, rows.reduce(more, places.get(id) ?? 0));
   }
 }
+
+const placesOf = (value) => (/e/.test(value) ? Infinity : (String(value).split(".")[1]?.length ?? 0));
+
+/** Whether its decimals have one or two places, as prices do. JSON drops the zeros at their ends. */
+export const hasCents = (table, column) => [1, 2].includes(places.get(columnId(table, column)));
 
 export const isCount = (table, column) => COUNTS.includes(functionOf(table, column));
 
@@ -55,8 +64,8 @@ export const shapesOf = (table) =>
   aggregatesOf(table).filter((column) => SHAPES.includes(kindOf(table, column)));
 export const isScalar = (table, column) => ["number", "scalar"].includes(kindOf(table, column));
 
-/** Whether its rows come and go with a test of the last few minutes. */
-export const isAlert = (table) => Boolean(table.having && table.trailing);
+/** Whether its rows come and go with a test of how things stand now. */
+export const isAlert = (table) => Boolean(table.having && !table.window);
 
 /** The columns that a picture of many rows can be of. @param {Table} table */
 export function drawableOf(table) {

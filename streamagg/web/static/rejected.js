@@ -31,7 +31,7 @@ export function rejectedPage(table, parameters) {
     records.length ? h("ol.rejects", records.map(entry)) : empty(nothing(table, after, next)),
     h(
       "div.pager",
-      h("p", records.length > 0 && !next && "These are the oldest that are kept."),
+      h("p", after && records.length > 0 && !next && "These are the oldest that are kept."),
       after && h("a.button", { href: rejectedLink(table) }, "Newest"),
       next && h("a.button", { href: rejectedLink(table, next) }, "Older"),
     ),
