@@ -182,7 +182,7 @@ def _count(type: connect_types.Count, count: int, *_: Any) -> object:
 
 
 def _moment(unit: typed.Unit, zone: str, count: int, *_: Any) -> str:
-    return typed.spell_moment(count, unit, zone)
+    return typed.spell_timestamp(count, unit, zone)
 
 
 def _decimal(data: bytes, schema: dict[str, Any], _: Any) -> msgspec.Raw:

@@ -5,12 +5,10 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memset
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport leading_zeros
 from streamagg.columns.keys.hashing cimport hash_bytes
 
 import numpy as np
-
-cdef extern from * nogil:
-    int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
     AHEAD = 32  # rows whose cache misses overlap
@@ -88,17 +86,17 @@ def estimates(const uint8_t[:, ::1] sketches, const int64_t[::1] rows):
     """By Ertl's estimator, whose term for empty registers does away with tables of bias."""
     result = np.empty(rows.shape[0], np.int64)
     cdef int64_t[::1] out = result
-    cdef int having[TOP + 1]
+    cdef int histogram[TOP + 1]
     cdef Py_ssize_t i, at
     cdef double total
     with nogil:
         for i in range(rows.shape[0]):
-            memset(having, 0, sizeof(having))
+            memset(histogram, 0, sizeof(histogram))
             for at in range(WIDTH):
-                having[sketches[rows[i], at]] += 1
+                histogram[sketches[rows[i], at]] += 1
             total = 0
             for at in range(TOP, 0, -1):
-                total = (total + having[at]) / 2
-            total += WIDTH * sigma(<double>having[0] / WIDTH)
+                total = (total + histogram[at]) / 2
+            total += WIDTH * sigma(<double>histogram[0] / WIDTH)
             out[i] = llround(fmin(<double>WIDTH * WIDTH / (2 * M_LN2 * total), 2.0 ** 62))
     return result

@@ -6,11 +6,9 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport prefetch
+from streamagg.columns.intrinsics cimport leading_zeros
 
 import numpy as np
-
-cdef extern from * nogil:
-    int leading_zeros "__builtin_clzll"(uint64_t)
 
 cdef enum:
     AHEAD = 16  # edges whose cache misses overlap
@@ -137,7 +135,7 @@ cdef struct Route:  # from a vertex to the hub of its tree
 
 @cython.final
 cdef class Routes:
-    """Tells, of most edges that a forest has no use for, that it has none.
+    """A filter that rejects most of the edges that cannot be in the minimum spanning forest.
 
     Two vertices with one hub are joined by way of it. An edge between them that is heavier than
     both routes is the heaviest of a cycle. Rounding keeps the order of weights, so one that is

@@ -10,11 +10,9 @@ from libc.string cimport memset
 
 from streamagg.aggregators._bags cimport Bag, Bags, slot_count
 from streamagg.columns.cells cimport as_cell, prefetch
+from streamagg.columns.intrinsics cimport int128
 
 import numpy as np
-
-cdef extern from * nogil:
-    ctypedef long long int128 "__int128"
 
 cdef enum:
     KEPT = 6  # bits after the leading one
@@ -22,7 +20,7 @@ cdef enum:
     LIFT = 64  # doublings that make any subnormal float a normal one
     BIAS = 1023
     NARROW = 2048  # buckets
-    SPARE = 64  # counts that empty slots take turns to add nothing to, which spares a branch
+    SPARE = 64  # dummy counts, to which empty slots add 0 in turn, so that there is no branch
     ZERO = (2 * BIAS + 1 + LIFT) * STEPS + 1
 
 LAST_BUCKET = 2 * ZERO - 1
@@ -87,7 +85,8 @@ def totals(Bags bags, const int64_t[::1] sources, const int64_t[::1] groups):
             for at in range(0, min(slot_count(bag), 256), 4):
                 prefetch(bag.slots + 2 * at)
             for at in range(slot_count(&bags.bags[sources[i]])):
-                bucket = slots[2 * at] | -(slots[2 * at] == 0) & 2 * ZERO + (at & SPARE - 1)
+                # An empty slot goes to one of the dummy counts.
+                bucket = slots[2 * at] | (-(slots[2 * at] == 0) & (2 * ZERO + (at & (SPARE - 1))))
                 buckets[found], before = bucket, total[bucket]
                 total[bucket], found = before + slots[2 * at + 1], found + (before == 0)
             if i == last or groups[i + 1] != groups[i]:

@@ -4,9 +4,7 @@ from libc.math cimport fabs, ilogb, ldexp
 from libc.stdint cimport int64_t
 
 from streamagg.columns.cells cimport *
-
-cdef extern from * nogil:
-    ctypedef long long int128 "__int128"
+from streamagg.columns.intrinsics cimport int128
 
 cdef enum:
     AHEAD = 32  # rows whose cache misses overlap

@@ -5,9 +5,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int64_t
 
 from streamagg.columns.cells cimport as_cell
-
-cdef extern from * nogil:
-    ctypedef long long int128 "__int128"
+from streamagg.columns.intrinsics cimport int128
 
 cdef enum:
     DECISIVE_BITS = 110  # a term is under 2**106, so up to 16 of them together are under 2**110

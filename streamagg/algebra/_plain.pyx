@@ -40,7 +40,7 @@ cdef bint are_texts(values) except -1:
 
 
 cpdef object tagged(value, extension):
-    """As MessagePack can take it. What that would lose goes to `extension`, but for tuples."""
+    """In a form that MessagePack keeps exactly. It tags tuples, and `extension` does the rest."""
     if is_native(value) or type(value) is MemoryView:
         return value
     Py_EnterRecursiveCall(" in a state")
@@ -62,7 +62,7 @@ cpdef object tagged(value, extension):
 
 
 def decoder(put_together):
-    """The reverse of encoding what was `tagged`, given that of `extension`."""
+    """A decoder for what `tagged` made. `put_together` reverses `extension`."""
 
     def untagged(int code, data):
         return tuple(decode(data)) if code == TUPLE else put_together(code, decode(data))

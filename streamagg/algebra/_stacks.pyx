@@ -37,7 +37,7 @@ cdef inline bint is_number(value) noexcept:
 
 
 cdef Py_ssize_t numbers_in(state) except -2:
-    """Or -1, unless it is just a few of those."""
+    """How many numbers the state has, or -1 if it has many, or has anything else."""
     if is_number(state):
         return 1
     if type(state) is tuple:
@@ -170,7 +170,7 @@ cdef class Stacks:
             self.under.pop(groups[row], None)
 
     def only(self, const int64_t[::1] groups):
-        """They share their states with these."""
+        """Stacks for these groups alone. The states are shared, and not copied."""
         cdef Stacks rest = Stacks([self.tops[group] for group in groups])
         cdef Py_ssize_t row
         for row in range(groups.shape[0]):

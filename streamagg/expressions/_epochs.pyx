@@ -3,20 +3,18 @@
 from libc.stdint cimport INT64_MAX, int64_t
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport int128
 from streamagg.expressions.scanning cimport *
 
 from streamagg.columns.column import Column
-
-cdef extern from * nogil:
-    ctypedef long long int128 "__int128"
 
 cdef int64_t FINEST = 1000000000000000000  # parts of a unit
 
 
 def microseconds(values, int64_t nanoseconds):
-    """For each value that is digits, with any sign and decimal mark; else null. It rounds down.
+    """Of texts that are known to be numbers, rounded down.
 
-    A unit has so many `nanoseconds`.
+    One that has an exponent, or is too large, gives null. A unit has so many `nanoseconds`.
     """
     cdef Cells texts = view(values)
     result = Column.blank(texts.size)

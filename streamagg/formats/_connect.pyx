@@ -8,6 +8,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport uint128
 from streamagg.columns.text.swar cimport equal, first_hit
 from streamagg.formats.typed_text cimport *
 
@@ -25,8 +26,8 @@ cdef enum:  # as `connect_types.Kind`
     VARIABLE_DECIMAL
     DATE
     TIME
-    LOCAL_MOMENT
-    MOMENT
+    LOCAL_TIMESTAMP
+    TIMESTAMP
     DURATION
     RARE
 
@@ -45,7 +46,7 @@ cdef struct Writer:
     Text names
 
 _LETTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-cdef uint8_t[256] SIXES = [_LETTERS.find(byte) & 255 for byte in range(256)]  # 255 for no letter
+cdef uint8_t[256] BASE64 = [_LETTERS.find(byte) & 255 for byte in range(256)]  # 255 for no letter
 
 
 cdef inline Text after(Text p, Text end, const char* text, Py_ssize_t length) noexcept nogil:
@@ -109,15 +110,15 @@ cdef inline Text base64(Writer* w, Text p, int64_t scale) noexcept nogil:
     if not first or not 0 <= scale <= MOST_PLACES:
         return NULL
     p = first
-    while p < w.end and SIXES[p[0]] < 64:
-        bits = bits << 6 | SIXES[p[0]]
+    while p < w.end and BASE64[p[0]] < 64:
+        bits = bits << 6 | BASE64[p[0]]
         p += 1
     cdef Py_ssize_t letters = p - first
     if not 0 < letters <= 20 or letters % 4 == 1:
         return NULL
     cdef int width = 6 * letters // 8 * 8, padding = -letters & 3
     bits >>= 6 * letters - width
-    cdef bint negative = SIXES[first[0]] >= 32
+    cdef bint negative = BASE64[first[0]] >= 32
     w.out = write_decimal(w.out, negative, (<uint128>1 << width) - bits if negative else bits, scale)
     return after(p, w.end, <const char*>b'=="' + 2 - padding, padding + 1)
 
@@ -142,7 +143,7 @@ cdef inline Text numeric(Writer* w, Text start, int64_t scale) noexcept nogil:
     return p
 
 
-cdef inline Text counted(Writer* w, Text p, const Node* node) noexcept nogil:
+cdef inline Text copy_temporal(Writer* w, Text p, const Node* node) noexcept nogil:
     """Write a date, a time or a duration."""
     cdef int64_t count
     cdef uint8_t* out = w.out + 1
@@ -158,11 +159,11 @@ cdef inline Text counted(Writer* w, Text p, const Node* node) noexcept nogil:
     elif node.kind == TIME:
         out = write_time(out, count, node.places)
     else:
-        out = write_moment(out, count, node.places)
+        out = write_timestamp(out, count, node.places)
     if not out:
         return NULL
     out[0] = c'Z'
-    out += node.kind == MOMENT
+    out += node.kind == TIMESTAMP
     w.out[0] = out[0] = c'"'
     w.out = out + 1
     return p
@@ -207,7 +208,7 @@ cdef Text respelt(Writer* w, Text p, const Node* node) noexcept nogil:
         p = after(integer(p, w.end, &scale) if p else p, w.end, b',"value":', 9)
         p = after(base64(w, p, scale) if p else p, w.end, b"}", 1)
     else:
-        p = counted(w, p, node)
+        p = copy_temporal(w, p, node)
     w.copied = p
     return p
 

@@ -9,6 +9,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport trailing_zeros
 from streamagg.columns.text.simd cimport *
 from streamagg.columns.text.swar cimport equal, first_hit
 from streamagg.columns.text.utf8 cimport is_utf8
@@ -118,7 +119,7 @@ cdef inline Text cut_plain(Text first, Text p, Text end, int delimiter, Cuts* cu
     while end - block >= 64:
         breaks = mask_of_64(block, c'\n')
         while breaks:
-            stop = block + first_bit(breaks)
+            stop = block + trailing_zeros(breaks)
             at.spans[at.count], at.lines[at.count] = span(p - first, stop - p), at.line
             at.count += not is_blank(p, stop, delimiter)
             at.line += 1
@@ -188,7 +189,7 @@ cdef inline Text cell_end(const Layout* layout, Text p, Text end) noexcept nogil
     return find(p, end, layout.delimiter) if p < end else end
 
 
-cdef Py_ssize_t undouble(uint8_t* out, Text p, Text end) noexcept nogil:
+cdef Py_ssize_t unescape_quotes(uint8_t* out, Text p, Text end) noexcept nogil:
     cdef Py_ssize_t length = 0
     while p < end:
         out[length] = p[0]
@@ -262,7 +263,7 @@ cdef inline bint split_plain(const Layout* layout, Text p, Text end, Py_ssize_t 
         while gaps:
             if index + 1 == layout.width:
                 return False
-            stop = p + first_bit(gaps)
+            stop = p + trailing_zeros(gaps)
             put(layout, index, row, start, stop)
             index, start, gaps = index + 1, stop + 1, gaps & gaps - 1
         p += 32
@@ -301,4 +302,4 @@ def split(
                 if not split_plain(&layout, p, end, row):
                     faults[row] = split_record(&layout, p, end, row)
     PyMem_Free(out)
-    return [unescaped(column, undouble) for column in columns], faults.base
+    return [unescaped(column, unescape_quotes) for column in columns], faults.base

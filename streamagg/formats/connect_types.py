@@ -35,8 +35,8 @@ class Kind(enum.IntEnum):
     VARIABLE_DECIMAL = 4
     DATE = 5
     TIME = 6
-    LOCAL_MOMENT = 7
-    MOMENT = 8
+    LOCAL_TIMESTAMP = 7
+    TIMESTAMP = 8
     DURATION = 9
     RARE = 10  # which the kernel leaves to a `Respell`
 
@@ -54,7 +54,7 @@ class Count(NamedTuple):
             return typed.spell_time(count, self.unit)
         if self.kind is Kind.DURATION:
             return count / int(10 ** typed.PLACES[self.unit])
-        return typed.spell_moment(count, self.unit, "Z" if self.kind is Kind.MOMENT else "")
+        return typed.spell_timestamp(count, self.unit, "Z" if self.kind is Kind.TIMESTAMP else "")
 
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
@@ -63,14 +63,14 @@ VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 COUNTS = {
     "org.apache.kafka.connect.data.Date": Count(Kind.DATE),
     "org.apache.kafka.connect.data.Time": Count(Kind.TIME),
-    "org.apache.kafka.connect.data.Timestamp": Count(Kind.MOMENT),
+    "org.apache.kafka.connect.data.Timestamp": Count(Kind.TIMESTAMP),
     "io.debezium.time.Date": Count(Kind.DATE),
     "io.debezium.time.Time": Count(Kind.TIME),
     "io.debezium.time.MicroTime": Count(Kind.TIME, "us"),
     "io.debezium.time.NanoTime": Count(Kind.TIME, "ns"),
-    "io.debezium.time.Timestamp": Count(Kind.LOCAL_MOMENT),
-    "io.debezium.time.MicroTimestamp": Count(Kind.LOCAL_MOMENT, "us"),
-    "io.debezium.time.NanoTimestamp": Count(Kind.LOCAL_MOMENT, "ns"),
+    "io.debezium.time.Timestamp": Count(Kind.LOCAL_TIMESTAMP),
+    "io.debezium.time.MicroTimestamp": Count(Kind.LOCAL_TIMESTAMP, "us"),
+    "io.debezium.time.NanoTimestamp": Count(Kind.LOCAL_TIMESTAMP, "ns"),
     "io.debezium.time.MicroDuration": Count(Kind.DURATION, "us"),
     "io.debezium.time.NanoDuration": Count(Kind.DURATION, "ns"),
 }

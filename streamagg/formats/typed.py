@@ -47,7 +47,7 @@ def spell_date(days: int) -> str:
     return str(np.datetime64(days, "D"))
 
 
-def spell_moment(count: int, unit: Unit, zone: str) -> str:
+def spell_timestamp(count: int, unit: Unit, zone: str) -> str:
     """With no zeros at the end of a fraction, so that a moment has one spelling in any unit."""
     return str(np.datetime64(count, unit)).rstrip("0").rstrip(".") + zone
 

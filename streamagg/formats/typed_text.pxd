@@ -5,8 +5,8 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-cdef extern from *:
-    ctypedef unsigned long long uint128 "unsigned __int128"
+from streamagg.columns.intrinsics cimport uint128
+from streamagg.columns.text.dates cimport *
 
 cdef enum:
     LONGEST_SPELLING = 64
@@ -52,15 +52,11 @@ cdef inline uint8_t* write_date(uint8_t* out, int64_t days) noexcept nogil:
     """NULL outside the years 1 to 9999."""
     if not -719162 <= days <= 2932896:
         return NULL
-    # Years are counted from March, so that a leap day ends its year, its century and its era.
-    cdef int64_t quarters = 4 * (days + 719468) + 3
-    cdef int64_t century = quarters // 146097
-    quarters = quarters % 146097 | 3
-    cdef int64_t day = quarters % 1461 // 4, month = (5 * day + 2) // 153
-    write_digits(out, 100 * century + quarters // 1461 + (month >= 10), 4)
-    write_digits(out + 5, (month + 2) % 12 + 1, 2)
+    cdef Date date = date_of(days + DAYS_BEFORE_1970)
+    write_digits(out, date.year, 4)
+    write_digits(out + 5, date.month, 2)
     out[4] = out[7] = c'-'
-    return write_digits(out + 8, day - (153 * month + 2) // 5 + 1, 2)
+    return write_digits(out + 8, date.day, 2)
 
 
 cdef inline int64_t per_second(int places) noexcept nogil:
@@ -82,7 +78,7 @@ cdef inline uint8_t* write_time(uint8_t* out, int64_t count, int places) noexcep
     return out + (out[0] != c'.')
 
 
-cdef inline uint8_t* write_moment(uint8_t* out, int64_t count, int places) noexcept nogil:
+cdef inline uint8_t* write_timestamp(uint8_t* out, int64_t count, int places) noexcept nogil:
     """With no zone. NULL where `write_date` gives that."""
     cdef int64_t day = 86400 * per_second(places), rest = count % day
     out = write_date(out, count // day - (rest < 0))

@@ -154,7 +154,7 @@ def members(arrays, list paths=[], bint digits=False):
 cdef list read(
     values, list paths, bint digits, bint records, uint8_t[::1] faults, int64_t[::1] origins
 ):
-    """It reads each value if it has room for `faults`, and else their members."""
+    """It reads whole values if it is given `faults`, and otherwise their members."""
     cdef Cells texts = view(values)
     cdef bint whole = faults is not None
     columns = [Column.over(values.heap, texts.size if whole else len(origins)) for _ in paths]
@@ -170,7 +170,7 @@ cdef list read(
     try:
         if not nodes:
             raise MemoryError
-        plant(nodes, steps, names, paths, outputs)
+        build_tree(nodes, steps, names, paths, outputs)
         with nogil:
             if whole:
                 read_all(&reader, &texts, nodes, &faults[0])
@@ -182,7 +182,7 @@ cdef list read(
     return [unescaped(c if whole else c.take(slice(reader.row)), unescape) for c in columns]
 
 
-cdef plant(Node* nodes, list steps, list names, list paths, Cells* outputs):
+cdef build_tree(Node* nodes, list steps, list names, list paths, Cells* outputs):
     """Link a node for each of `steps`: the root, then every start of a path, parents first."""
     cdef Py_ssize_t i, parent, depth
     cdef bytes name

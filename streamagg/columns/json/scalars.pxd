@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport trailing_zeros
 from streamagg.columns.text.decimal cimport LONGEST_NUMBER, is_digit, read_number
 from streamagg.columns.text.escapes cimport ESCAPED
 from streamagg.columns.text.simd cimport *
@@ -73,10 +74,10 @@ cdef inline Text number(Scanner* scanner, Text start) noexcept nogil:
     cdef Text p
     if scanner.heap_end - start > 16:
         others = mask_outside(start, c'0', c'9') | 3 << 16
-        p = start + first_bit(others)
+        p = start + trailing_zeros(others)
         if p > start and (start[0] != c'0' or p == start + 1):
             if p[0] == c'.' and p < start + 15 and is_digit(p[1]):
-                p = start + first_bit(others & others - 1)
+                p = start + trailing_zeros(others & others - 1)
             if p < start + 16 and p < scanner.end and p[0] != c'.' and p[0] | 0x20 != c'e':
                 return p
     return any_number(scanner, start)
@@ -188,7 +189,7 @@ cdef inline Text plain(Scanner* scanner, Text p) noexcept nogil:
     while p < scanner.end and scanner.heap_end - p >= 16:
         others = mask_not_plain(p)
         if others:
-            return p + first_bit(others)
+            return p + trailing_zeros(others)
         p += 16
     return p
 

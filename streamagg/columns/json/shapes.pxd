@@ -2,7 +2,8 @@
 #
 # Most records have the *shape* of the one before: the same bytes, but for the values. Those bytes
 # were checked once, and so were the fields that their names lead to. So a record is first compared
-# with that shape, and only its values are read. If it differs, it is read in full, and is the shape.
+# with that shape, and only its values are read. If it differs, it is read in full, and its shape
+# replaces the old one.
 #
 # Functions return as those in scalars.pxd do.
 
@@ -28,7 +29,7 @@ cdef struct Node:
 
 # Room for any value, and the bytes that lead up to it from the hole before.
 cdef struct Hole:
-    Text glue
+    Text prefix
     Py_ssize_t length
     Node* node
     int depth
@@ -190,7 +191,7 @@ cdef inline Text read_by_shape(Reader* reader, Text p) noexcept nogil:
     cdef Text end = reader.scanner.end
     cdef const Hole* hole = reader.shape.holes
     cdef const Hole* last = hole + reader.shape.count
-    while end - p >= hole.length and same(p, hole.glue, hole.length):
+    while end - p >= hole.length and same(p, hole.prefix, hole.length):
         p += hole.length
         if hole == last:
             return p

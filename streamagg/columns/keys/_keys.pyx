@@ -1,18 +1,4 @@
-"""Keys: the values of some columns, as one string of bytes for each row.
-
-Equal keys have equal bytes, and bytes sort as keys do: null, false, true, numbers, then text by
-code point. Each value is a tag and then:
-
-    number  the nearest float, in 8 bytes that sort; then what an integer differs from it by,
-            as a byte 128 +- n and n more bytes, inverted when the difference is negative
-            A decimal that is the shortest spelling of a float is that float. Any other is the
-            float or integer just below it, then FF, the digits of what is left over, and 00
-    text    UTF-8. In any column but the last, a zero byte becomes 00 FF, and 00 00 ends it
-
-In a windowed table, seven bytes for the number of a pane come first.
-
-This encoding is stored, and shards are chosen by its hash, so it must never change.
-"""
+"""Keys: the values of some columns, as one string of bytes for each row. See layout.pxd."""
 
 from cpython.mem cimport PyMem_Free
 from libc.math cimport fabs, floor, isfinite
@@ -20,6 +6,8 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport byte_swap, int128
+from streamagg.columns.keys.layout cimport *
 from streamagg.columns.text.decimal cimport read_number as read_digits
 from streamagg.columns.text.swar cimport equal, first_bytes
 from streamagg.columns.text.utf8 cimport is_utf8
@@ -27,15 +15,7 @@ from streamagg.columns.text.utf8 cimport is_utf8
 from streamagg.columns import decimals
 from streamagg.columns.column import Column
 
-cdef extern from * nogil:
-    ctypedef long long int128 "__int128"
-    uint64_t swap "__builtin_bswap64"(uint64_t)
-
 cdef enum:
-    NUMBER_TAG = 3  # null, false and true are tagged by their kinds
-    TEXT_TAG = 4
-    EXACT = 128
-    LEFT_OVER = 0xFF  # after any tag, so a number sorts before those that are a little more
     SHORT = 16
     FLOAT_DIGITS = 15  # a float gives back any decimal of so many
     PREFIX = 7
@@ -48,7 +28,7 @@ cdef object BEYOND_FLOATS = (<object>1 << 1024) - (<object>1 << 970)  # it round
 
 cdef inline uint8_t* write_float(uint8_t* out, double value) noexcept nogil:
     cdef uint64_t bits = as_cell(value + 0.0)  # -0.0 is 0.0
-    bits = swap(~bits if bits & SIGN else bits | SIGN)
+    bits = byte_swap(~bits if bits & SIGN else bits | SIGN)
     out[0] = NUMBER_TAG
     memcpy(out + 1, &bits, 8)
     out[9] = EXACT
@@ -200,7 +180,7 @@ def prefixed(const int64_t[::1] numbers, encoded):
     cdef uint64_t prefix
     with nogil:
         for row in range(keys.size):
-            n, prefix = length_at(&keys, row), swap(<uint64_t>numbers[row] << 8 ^ SIGN)
+            n, prefix = length_at(&keys, row), byte_swap(<uint64_t>numbers[row] << 8 ^ SIGN)
             joined.kinds[row], joined.cells[row] = BYTES, span(out - joined.heap, PREFIX + n)
             memcpy(out, &prefix, 8)
             out = write_text(out + PREFIX, bytes_at(&keys, row), n, keys.heap_end)
@@ -219,7 +199,7 @@ def unprefixed(encoded):
             if joined.kinds[row] != BYTES or length_at(&joined, row) < PREFIX:
                 damaged()
             memcpy(&prefix, bytes_at(&joined, row), PREFIX)
-            numbers.cells[row] = <int64_t>(swap(prefix) ^ SIGN) >> 8
+            numbers.cells[row] = <int64_t>(byte_swap(prefix) ^ SIGN) >> 8
             keys.kinds[row], keys.cells[row] = BYTES, joined.cells[row] + span(PREFIX, 0) - PREFIX
     return result.cells, rest
 
@@ -231,7 +211,7 @@ cdef int damaged() except -1 with gil:
 cdef int read_number(
     const uint8_t* p, Cells* column, Py_ssize_t row, uint8_t** out
 ) except -1 nogil:
-    cdef uint64_t bits = swap(load8(p))
+    cdef uint64_t bits = byte_swap(load8(p))
     cdef double value = as_double(bits ^ SIGN if bits & SIGN else ~bits)
     cdef int i, n = abs(p[8] - EXACT)
     cdef int64_t tail = 0

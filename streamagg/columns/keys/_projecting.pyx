@@ -1,20 +1,15 @@
-"""Picking values of keys, and checking them, without decoding them. _keys.pyx has the layout."""
+"""Picking values of keys, and checking them, without decoding them. See layout.pxd."""
 
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport abs
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.keys.layout cimport *
 from streamagg.columns.text.utf8 cimport is_ascii
 
 import numpy as np
 
 from streamagg.columns.column import Column
-
-cdef enum:
-    NUMBER_TAG = 3
-    TEXT_TAG = 4
-    EXACT = 128
-    LEFT_OVER = 0xFF
 
 
 cdef inline const uint8_t* end_of_value(const uint8_t* p) noexcept nogil:

@@ -5,18 +5,16 @@ from libc.stdlib cimport free, malloc, qsort
 from libc.string cimport memcmp, memcpy, memset
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.intrinsics cimport byte_swap
+from streamagg.columns.keys.layout cimport LEFT_OVER
 from streamagg.columns.text.swar cimport first_bytes
 
 import numpy as np
-
-cdef extern from * nogil:
-    uint64_t swap "__builtin_bswap64"(uint64_t)
 
 cdef enum:
     FEW = 24  # entries, which are sorted by insertion
     DEEPEST = 128  # bytes of a key that are sorted by radix, which bounds the stack
     SEARCHES = 32  # that go in step and do not branch on a comparison, so that their loads overlap
-    AFTER_NUMBER = 0xFF  # the digits of a long decimal follow it
 
 cdef struct Entry:
     uint64_t prefix  # eight of the key's bytes, which a sort moves along
@@ -31,7 +29,7 @@ cdef inline uint64_t word_at(const uint8_t* key, Py_ssize_t length, Py_ssize_t a
         word = load8(key + at)
     elif length > at:
         copy(<uint8_t*>&word, key + at, (length - at) & 7)
-    return swap(word)
+    return byte_swap(word)
 
 
 cdef inline Entry entry(const Cells* keys, Py_ssize_t row) noexcept nogil:
@@ -160,7 +158,7 @@ def starting_with(encoded, bytes start):
     cdef int64_t[::1] out = np.empty(keys.size, np.int64)  # mostly untouched
     cdef const uint8_t* wanted = start
     cdef Py_ssize_t row, found = 0, n = len(start)
-    cdef uint64_t mask = first_bytes(min(n, 7)), word = swap(word_at(wanted, n, 0)) & mask
+    cdef uint64_t mask = first_bytes(min(n, 7)), word = byte_swap(word_at(wanted, n, 0)) & mask
     cdef const uint8_t* key
     with nogil:
         for row in range(keys.size):
@@ -169,7 +167,7 @@ def starting_with(encoded, bytes start):
                 continue
             if length_at(&keys, row) > n and same(key, wanted, n):
                 out[found] = row
-                found += key[n] != AFTER_NUMBER
+                found += key[n] != LEFT_OVER
     return out.base[:found].copy()
 
 

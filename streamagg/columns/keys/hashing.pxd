@@ -4,9 +4,9 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport load8
+from streamagg.columns.intrinsics cimport uint128
 
 cdef extern from * nogil:
-    ctypedef unsigned long long uint128 "unsigned __int128"
     const uint64_t GOLDEN "0x9E3779B97F4A7C15ULL"
 
 

@@ -5,11 +5,8 @@ from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 
 from streamagg.columns.cells cimport BAD, BIG, FLOAT, INT, as_cell, as_double, load8
+from streamagg.columns.intrinsics cimport leading_zeros, uint128
 from streamagg.columns.text.swar cimport eight_digits, not_digits
-
-cdef extern from * nogil:
-    ctypedef unsigned long long uint128 "unsigned __int128"
-    int leading_zeros "__builtin_clzll"(unsigned long long)
 
 cdef enum:
     LONGEST_NUMBER = 1000  # characters
@@ -41,7 +38,7 @@ cdef inline double power_of_two(int64_t exponent) noexcept nogil:
     return as_double((1023 + exponent) << 52)
 
 
-cdef inline double slowly(const uint8_t* p, const uint8_t* end, int64_t exponent) noexcept nogil:
+cdef inline double by_strtod(const uint8_t* p, const uint8_t* end, int64_t exponent) noexcept nogil:
     # The point is left out because strtod expects the locale's.
     cdef char text[LONGEST_NUMBER + 32]
     cdef int n = 0
@@ -122,6 +119,6 @@ cdef inline uint8_t read_any_number(
     elif significant <= 19 and 0 <= scale <= 27:
         value = divide(digits, scale)
     else:
-        value = slowly(first, last, -scale)
+        value = by_strtod(first, last, -scale)
     cell[0] = as_cell(-value if negative else value)
     return FLOAT

@@ -34,4 +34,3 @@ cdef extern from * nogil:
     uint32_t mask_equal(const uint8_t* p, uint8_t byte)
     uint32_t mask_outside(const uint8_t* p, uint8_t first, uint8_t last)
     uint32_t mask_not_plain(const uint8_t* p)  # quotes, backslashes, controls, and all past ASCII
-    int first_bit "__builtin_ctzll"(unsigned long long)

@@ -5,10 +5,11 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from streamagg.columns.intrinsics cimport trailing_zeros
+
 cdef extern from * nogil:
     const uint64_t EACH "0x0101010101010101ULL"
     const uint64_t HIGH "0x8080808080808080ULL"
-    int trailing_zeros "__builtin_ctzll"(unsigned long long)
 
 
 cdef inline uint64_t below(uint64_t word, uint8_t limit) noexcept nogil:

@@ -95,8 +95,8 @@ _COUNTS = {
 _CONNECT_COUNTS = {
     connect_types.Kind.DATE: Logical.DATE,
     connect_types.Kind.TIME: Logical.TIME,
-    connect_types.Kind.LOCAL_MOMENT: Logical.LOCAL_TIMESTAMP,
-    connect_types.Kind.MOMENT: Logical.TIMESTAMP,
+    connect_types.Kind.LOCAL_TIMESTAMP: Logical.LOCAL_TIMESTAMP,
+    connect_types.Kind.TIMESTAMP: Logical.TIMESTAMP,
     connect_types.Kind.DURATION: Logical.DURATION,
 }
 

@@ -24,7 +24,7 @@ cdef enum:  # as in layout.py
 
 cdef inline void give_count(Output* out, int to, int logical, int places, int64_t count) noexcept nogil:
     """Days, or parts of a second with 3, 6 or 9 places."""
-    cdef uint8_t text[LONGEST_MOMENT]
+    cdef uint8_t text[LONGEST_TIMESTAMP]
     cdef uint8_t* last
     cdef uint32_t nanos = 0
     cdef int64_t seconds
@@ -44,7 +44,7 @@ cdef inline void give_count(Output* out, int to, int logical, int places, int64_
         give_spelt(out, to, TEXT, text, write_date(text, count))
     else:
         seconds = seconds_in(count, places, &nanos)
-        give_moment(out, to, seconds, nanos, logical == TIMESTAMP)
+        give_timestamp(out, to, seconds, nanos, logical == TIMESTAMP)
 
 
 cdef inline int64_t seconds_in(int64_t count, int places, uint32_t* nanos) noexcept nogil:

@@ -26,7 +26,7 @@ cdef struct Output:
     Py_ssize_t used
     Py_ssize_t capacity
     Py_ssize_t start  # of the value that is being spelt
-    bint too_long  # that value is
+    bint too_long  # that value has passed LONGEST_VALUE
     bint out_of_memory
     int64_t day  # the last that was spelt
     uint8_t date[32]

@@ -4,15 +4,14 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport TEXT
-from streamagg.columns.text.decimal cimport leading_zeros
+from streamagg.columns.intrinsics cimport leading_zeros
+from streamagg.columns.text.dates cimport *
 from streamagg.columns.text.swar cimport EACH, digits_of
 from streamagg.formats.binary._output cimport *
 from streamagg.formats.binary.numerals cimport magnitude, store8, write_digits
 
 cdef enum:
-    LONGEST_MOMENT = 64  # bytes, with those that numerals.pxd may spoil
-    DAYS_IN_400_YEARS = 146_097
-    DAYS_BEFORE_1970 = 719_468  # from 1 March of the year 0
+    LONGEST_TIMESTAMP = 64  # bytes, with those that numerals.pxd may spoil
 
 
 cdef inline int64_t floor_divide(int64_t number, int64_t by, int64_t* remainder) noexcept nogil:
@@ -32,21 +31,15 @@ cdef inline uint8_t* write_part(uint8_t* out, uint8_t mark, unsigned number) noe
 
 
 cdef inline uint8_t* write_date(uint8_t* out, int64_t since_1970) noexcept nogil:
-    """Years are counted from March, so that a leap day is the last of its year."""
     cdef int64_t left = 0, era = 0
     if not 0 <= since_1970 < 1_000_000:
         era = floor_divide(since_1970, DAYS_IN_400_YEARS, &left)
         since_1970 = left
-    cdef unsigned quarters = 4 * (since_1970 + DAYS_BEFORE_1970) + 3
-    cdef unsigned century = quarters // <unsigned>DAYS_IN_400_YEARS
-    quarters = quarters % <unsigned>DAYS_IN_400_YEARS | 3
-    cdef unsigned day = quarters % 1461u // 4u
-    cdef unsigned month = (5u * day + 2u) // 153u
-    cdef int64_t year = 400 * era + 100 * century + quarters // 1461u + (month >= 10)
-    day -= (153u * month + 2u) // 5u
+    cdef Date date = date_of(since_1970 + DAYS_BEFORE_1970)
+    cdef int64_t year = 400 * era + date.year
     out[0] = c'-'
     out = write_digits(out + (year < 0), magnitude(year), 4 - (year < 0))
-    return write_part(write_part(out, c'-', month + 3 if month < 10 else month - 9), c'-', day + 1)
+    return write_part(write_part(out, c'-', date.month), c'-', date.day)
 
 
 cdef inline uint8_t* write_clock(uint8_t* out, uint64_t seconds, uint32_t nanos) noexcept nogil:
@@ -62,7 +55,7 @@ cdef inline uint8_t* write_clock(uint8_t* out, uint64_t seconds, uint32_t nanos)
     return out + 10 - (leading_zeros(digits) >> 3 if digits else 8)
 
 
-cdef inline void give_moment(
+cdef inline void give_timestamp(
     Output* out, int to, int64_t seconds, uint32_t nanos, bint zoned
 ) noexcept nogil:
     """Most have the day of the one before, whose spelling is kept."""
@@ -70,7 +63,7 @@ cdef inline void give_moment(
     if day != out.day or not out.date_length:
         out.day, out.date_length = day, write_date(out.date, day) - out.date
     begin(out, to)
-    cdef uint8_t* p = room(out, LONGEST_MOMENT)
+    cdef uint8_t* p = room(out, LONGEST_TIMESTAMP)
     if p:
         p[0] = c'"'
         p += to == IN_JSON

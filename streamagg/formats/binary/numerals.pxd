@@ -9,7 +9,8 @@ from libc.stdlib cimport atoi, strtod
 from libc.string cimport memcpy, memmove, memset
 
 from streamagg.columns.cells cimport as_cell, load8
-from streamagg.columns.text.decimal cimport divide, is_digit, leading_zeros, uint128
+from streamagg.columns.intrinsics cimport leading_zeros, uint128
+from streamagg.columns.text.decimal cimport divide, is_digit
 from streamagg.columns.text.swar cimport EACH, digits_of, first_hit
 
 cdef enum:

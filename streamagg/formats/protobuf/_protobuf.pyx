@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from streamagg.columns.cells cimport *
 from streamagg.formats.binary._output cimport *
-from streamagg.formats.binary.clock cimport give_moment
+from streamagg.formats.binary.clock cimport give_timestamp
 from streamagg.formats.binary.numerals cimport magnitude, quotient
 from streamagg.formats.binary.values cimport *
 from streamagg.formats.protobuf.scanning cimport *
@@ -140,7 +140,7 @@ cdef bint give_known(Output* out, int to, int shape, const Slot* slots) noexcept
         return True
     if not (YEAR_1 <= seconds < YEAR_10000 and 0 <= nanos < SECOND):
         return False
-    give_moment(out, to, seconds, nanos, True)
+    give_timestamp(out, to, seconds, nanos, True)
     return True
 
 
@@ -318,7 +318,7 @@ cdef plan(Step* steps, list paths, Py_ssize_t stride):
 
 
 cdef Py_ssize_t longest(const Cells* rows) noexcept nogil:
-    """Or up to twice as much."""
+    """An upper bound on the longest row's length, which is at most twice the true one."""
     cdef Py_ssize_t row, bits = 0
     for row in range(rows.size):
         bits |= length_at(rows, row) if rows.kinds[row] >= BIG else 0

@@ -76,7 +76,7 @@ cdef struct Message:
     uint8_t simple[128]
 
 
-# `field_of` has the same search. One fused function for both made sparse messages 5% slower.
+# `field_of` repeats this search, because a fused function for both is slower.
 cdef inline const Symbol* symbol_of(const Field* field, int32_t number) noexcept nogil:
     cdef int low = 0, high = field.symbol_count, middle
     if 0 <= number < high and field.symbols[number].number == number:

@@ -1,8 +1,4 @@
-/* CRC-32C, by the CPU's own instruction where it has one. Call crc32c_init first.
-
-   On an AMD EPYC, a megabyte of 16 KB batches takes 0.05 ms of CPU when it is in the cache, as a
-   fetch just read should be, and 0.16 ms when it is not. One stripe takes 0.10 ms either way, and
-   aiokafka's compiled CRC takes 0.53. The whole keyed drain takes about 2.5 ms a megabyte. */
+/* CRC-32C, by the CPU's own instruction where it has one. Call crc32c_init first. */
 
 #include <stddef.h>
 #include <stdint.h>

@@ -28,15 +28,15 @@ cdef struct Row:
 
 cdef struct Node:
     int32_t slot
-    int32_t marked  # how many of its blocks have changed since it was last mended
+    int32_t dirty  # how many of its blocks have changed since it was last recomputed
 
 cdef struct Group:
-    int32_t* rows  # a hole is -1 less the `hole` that there was before it
+    int32_t* rows  # the holes form a list: each holds -1 - n, where n was `hole` before it
     Node* nodes  # LEVELS of them for each block, which a node shares with its first child
     Node only  # in their place, while there is one block
     int32_t size, extent, room
     int32_t hole  # 1 more than the place of the last hole, or 0
-    int32_t changes  # since it was last mended
+    int32_t changes  # since it was last recomputed
 
 
 cdef void* resized(void* memory, size_t size) except NULL:
@@ -236,9 +236,9 @@ cdef class Members:
         cdef Py_ssize_t block = place >> self.block_bits
         cdef int level
         group.changes += group.changes < INT32_MAX
-        if not self.node(group, block, 0).marked:
+        if not self.node(group, block, 0).dirty:
             for level in range(1 if group.nodes == NULL else LEVELS):
-                self.node(group, block >> FAN_BITS * level << FAN_BITS * level, level).marked += 1
+                self.node(group, block >> FAN_BITS * level << FAN_BITS * level, level).dirty += 1
 
     cdef int make_room(self, Group* group, int32_t room) except -1:
         cdef Py_ssize_t had = 0, wanted = LEVELS * <Py_ssize_t>(room >> self.block_bits)
@@ -280,7 +280,7 @@ cdef class Members:
             nodes[i] = Node(0, 0)
         return 0
 
-    # Mending
+    # Recomputing
 
     def plan(self, const int64_t[::1] groups):
         """Give new slots to the nodes that these groups' roots need, which must then be filled.
@@ -303,13 +303,13 @@ cdef class Members:
             if group.changes and group.size:
                 while len(levels) <= top:
                     levels.append(Pairs())
-                self.mend(group, 0, top, 4 * <int64_t>group.changes >= group.size, levels)
+                self.recompute(group, 0, top, 4 * <int64_t>group.changes >= group.size, levels)
                 for level in range(top + 1, 0 if group.nodes == NULL else LEVELS):
-                    group.nodes[level].marked = 0
+                    group.nodes[level].dirty = 0
             group.changes, roots[i] = 0, self.node(group, 0, top).slot
         return roots_array, levels[0], levels[1:]
 
-    cdef int32_t mend(
+    cdef int32_t recompute(
         self, Group* group, Py_ssize_t first, int level, bint in_bulk, list levels
     ) except -1:
         """A node that has mostly changed is folded from its rows, and its children wait.
@@ -317,17 +317,17 @@ cdef class Members:
         But changes `in_bulk` have paid for a whole tree, which makes the next change cheap.
         """
         cdef Node* node = self.node(group, first, level)
-        if node.slot and not node.marked:
+        if node.slot and not node.dirty:
             return node.slot
         cdef Py_ssize_t blocks = (group.extent - 1 >> self.block_bits) + 1
         cdef Py_ssize_t end = min(blocks, first + (<Py_ssize_t>1 << FAN_BITS * level)), at = first
         cdef int32_t child, slot = self.slot_extent
         cdef Pairs merges = levels[level]
         self.slot_extent += 1
-        if level and (in_bulk or 0 < 2 * <int64_t>node.marked < end - first):
+        if level and (in_bulk or 0 < 2 * <int64_t>node.dirty < end - first):
             merges.reserve(1 << FAN_BITS)
             while at < end:
-                child = self.mend(group, at, level - 1, in_bulk, levels)
+                child = self.recompute(group, at, level - 1, in_bulk, levels)
                 merges.put(slot, child)
                 at += <Py_ssize_t>1 << FAN_BITS * (level - 1)
         else:
@@ -347,7 +347,7 @@ cdef class Members:
                 folds.put(slot, group.rows[place])
         for block in range(first, end):
             for level in range(top):
-                if self.node(group, block, level).marked:
+                if self.node(group, block, level).dirty:
                     self.clear(self.node(group, block, level), 1)
         return 0
 

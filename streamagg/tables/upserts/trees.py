@@ -2,9 +2,9 @@
 
 A row that goes cannot be taken out of a state, as most aggregators have no inverse. So a group's
 rows are kept in blocks. A change marks its block. A read folds the marked blocks again with `seq`,
-and mends the paths from them to the root with `comb`. No aggregator needs to know.
+and recomputes the paths from them to the root with `comb`. No aggregator needs to know.
 
-A state is never changed once it is made. A node that is mended gets a new slot, and the states that
+A state is never changed once it is made. A recomputed node gets a new slot, and the states that
 no node has any more are left behind from time to time.
 """
 
@@ -84,7 +84,7 @@ class Trees:
         slots, folds, merges = self.members.plan(groups)
         if len(folds) or merges:
             try:
-                self._mend(folds, merges)
+                self._recompute(folds, merges)
             except BaseException:
                 self.members.undo(groups)
                 raise
@@ -92,7 +92,7 @@ class Trees:
                 slots = self.members.plan(groups)[0]
         return self._homes[column], slots
 
-    def _mend(self, folds: Pairs, merges: list[Pairs]) -> None:
+    def _recompute(self, folds: Pairs, merges: list[Pairs]) -> None:
         table, homes, theirs = self._table, self._homes, self._table.users_columns
         for home in homes.values():
             home.grow(self.members.slot_extent)

@@ -1,7 +1,6 @@
 """Finding the records whose time is well behind that of an earlier one.
 
-This takes 1.5 ns a record. NumPy's `maximum.accumulate` and a mask take 2.7 ns, which adds 4% to
-the whole step of a table with a grace, and up to 17 ns where the allocator does not keep the pages.
+One pass is faster than NumPy's `maximum.accumulate` and a mask, which each fill an array.
 """
 
 from libc.stdint cimport int64_t

@@ -3,14 +3,13 @@
 from libc.stdint cimport int64_t, uint8_t
 
 from streamagg.columns.cells cimport *
+from streamagg.columns.text.dates cimport *
 
 from streamagg.columns.column import Column
 
 cdef enum:
     LONGEST = 35  # as in 1890-01-01T00:00:00.000001+00:53:28
     SECOND = 1_000_000
-    DAYS_IN_400_YEARS = 146_097
-    DAYS_BEFORE_1970 = 719_468  # from 1 March of the year 0
 
 
 cdef inline uint8_t* write(uint8_t* out, uint8_t mark, unsigned number, int digits) noexcept nogil:
@@ -23,17 +22,9 @@ cdef inline uint8_t* write(uint8_t* out, uint8_t mark, unsigned number, int digi
 
 
 cdef inline uint8_t* write_date(uint8_t* out, unsigned days) noexcept nogil:
-    """Years are counted from March, so that a leap day is the last of its year."""
-    cdef unsigned century = (4 * days + 3) // DAYS_IN_400_YEARS
-    days -= century * DAYS_IN_400_YEARS // 4
-    cdef unsigned year = (4 * days + 3) // 1461
-    days -= year * 1461 // 4
-    cdef unsigned month = (5 * days + 2) // 153
-    days -= (153 * month + 2) // 5
-    year += 100 * century + (month >= 10)
-    out = write(out, c'0' + year // 1000, year, 3)
-    out = write(out, c'-', (month + 2) % 12 + 1, 2)
-    return write(out, c'-', days + 1, 2)
+    cdef Date date = date_of(days)
+    out = write(out, c'0' + date.year // 1000, date.year, 3)
+    return write(write(out, c'-', date.month, 2), c'-', date.day, 2)
 
 
 def spelt(const int64_t[::1] times, const int64_t[::1] offsets):

@@ -6,13 +6,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamagg.formats.typed import spell_date, spell_moment, spell_time
+from streamagg.formats.typed import spell_date, spell_time, spell_timestamp
 
 
 def values_of(array: pa.Array) -> list[Any]:
     type = array.type
     if pa.types.is_timestamp(type):
-        return _spelt(array, lambda count: spell_moment(count, type.unit, "+00:00"))
+        return _spelt(array, lambda count: spell_timestamp(count, type.unit, "+00:00"))
     if pa.types.is_date32(type):
         return _spelt(array, spell_date)
     if pa.types.is_time(type):
