@@ -27,11 +27,12 @@ export function rejectedPage(table, parameters) {
     h("a", { href: linkTo(table) }, table.name),
     " could not count, the newest first.",
   );
+  const areAll = (records) => !after && records.length >= table.rejected;
   const show = ({ records, next }) => [
     records.length ? h("ol.rejects", records.map(entry)) : empty(nothing(table, after, next)),
     h(
       "div.pager",
-      h("p", after && records.length > 0 && !next && "These are the oldest that are kept."),
+      h("p", records.length > 0 && !next && !areAll(records) && "These are the oldest that are kept."),
       after && h("a.button", { href: rejectedLink(table) }, "Newest"),
       next && h("a.button", { href: rejectedLink(table, next) }, "Older"),
     ),
