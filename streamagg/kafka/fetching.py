@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from aiokafka.protocol.fetch import FetchRequest
 
 from streamagg.errors import UnavailableError
+from streamagg.job.position import EARLIEST
 from streamagg.kafka import codes
 from streamagg.kafka.cluster import READ_COMMITTED, Cluster
 from streamagg.kafka.wire.batches import Fetched
@@ -16,8 +17,19 @@ from streamagg.worker.interfaces import PARTITION_BYTES, OutOfRangeError, Respon
 _REMOTE_WAIT = 5.0  # seconds
 _LEAST_BYTES = 1 << 14
 _LEAST_THROTTLE = 0.05  # seconds
+_TO_STEP_DOWN = 1.0  # seconds in which a broker that wakes from a stall hears of its successor
+_LAST_LEADER_ONLY = 10  # the version of a fetch
 
 _Offsets: TypeAlias = Mapping[tuple[str, int], int]  # by topic and partition
+
+
+class LeaderFetchRequest(FetchRequest):  # type: ignore[misc]
+    """A follower answers later versions too, from a log that may be behind, or be shorter."""
+
+
+LeaderFetchRequest._CLASSES = tuple(
+    each for each in FetchRequest._CLASSES if each.API_VERSION <= _LAST_LEADER_ONLY
+)
 
 
 class Fetching:
@@ -44,7 +56,9 @@ class Fetching:
         for topic, partition in random.sample([*offsets], len(offsets)):
             place = partition, offsets[topic, partition], min(allowed, PARTITION_BYTES)
             wanted.setdefault(topic, []).append(place)
-        request = FetchRequest(int(wait * 1000), 1, allowed, READ_COMMITTED, [*wanted.items()])
+        request = LeaderFetchRequest(
+            int(wait * 1000), 1, allowed, READ_COMMITTED, [*wanted.items()]
+        )
         try:
             reply = await self._cluster.send(request, node)
             self._cluster.check(getattr(reply, "error_code", 0), "read", min(wanted))
@@ -60,7 +74,28 @@ class Fetching:
             self._most_bytes[node] = allowed + allowed // 4
         elif not received and wait < _REMOTE_WAIT and self._has_records(offsets):
             return await self.fetch(node, offsets, wait, size)
+        try:
+            await self._confirm(
+                node, [e for e in response.errors if isinstance(e, OutOfRangeError)]
+            )
+        except UnavailableError as error:
+            return Response([], [error])
         return response
+
+    async def _confirm(self, node: int, errors: list[OutOfRangeError]) -> None:
+        """An offset past the end stops a job, so raise if a deposed leader may have said that."""
+        cluster, past_the_end = self._cluster, []
+        for error in errors:
+            starts = await cluster.offsets(error.topic, EARLIEST, [error.partition])
+            if error.offset >= starts[error.partition]:
+                past_the_end.append(error)
+        if past_the_end:
+            await asyncio.sleep(_TO_STEP_DOWN)
+        for topic in {error.topic for error in past_the_end}:
+            await cluster.partitions(topic)
+        for error in past_the_end:
+            if node not in await cluster.by_leader(error.topic, [error.partition]):
+                raise UnavailableError(f"{error.topic!r} partition {error.partition} has moved")
 
     def _has_records(self, offsets: _Offsets) -> bool:
         return any(offset < self._ends.get(place, 0) for place, offset in offsets.items())

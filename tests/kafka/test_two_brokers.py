@@ -2,8 +2,13 @@ import signal
 
 import broker
 import pytest
+from aiokafka.protocol.fetch import FetchRequest
 
-from streamagg import Producer
+from streamagg import Producer, UnavailableError
+from streamagg.kafka import fetching
+from streamagg.kafka.broker import Broker
+from streamagg.kafka.log import KafkaLog
+from streamagg.worker.interfaces import OutOfRangeError
 
 
 @pytest.fixture
@@ -31,3 +36,20 @@ def test_leaders_are_followed_when_a_broker_dies(server, kafka, topic, counting)
     assert leaders() == {1}
     assert worker.stop() == 0
     assert [row["n"] for row in counting().table()] == [2] * 100
+
+
+async def test_only_a_leader_is_believed_about_where_a_log_ends(kafka, topic, monkeypatch):
+    async def read(node, offset):
+        fetched, errors = await log.fetch(node, topic, {0: offset}, 0, 1000)
+        return [each.end for each in fetched] + [type(each) for each in errors]
+
+    kafka.create(topic, 1, replicas=2)
+    kafka.send(topic, [b"a"])
+    async with KafkaLog(Broker.at(kafka.address)) as log:
+        (leader,) = await log.by_leader(topic, [0])
+        follower = 3 - leader
+        assert [await read(leader, at) for at in (0, 9)] == [[1], [OutOfRangeError]]
+        assert [await read(follower, at) for at in (0, 9)] == [[UnavailableError]] * 2
+        # Now the follower answers from its own log, as a leader does until it hears it is deposed.
+        monkeypatch.setattr(fetching, "LeaderFetchRequest", FetchRequest)
+        assert await read(follower, 9) == [UnavailableError]
