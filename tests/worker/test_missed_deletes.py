@@ -79,6 +79,29 @@ def test_a_retention_too_short_for_any_build_gives_a_warning_and_no_endless_loop
     assert "Raise the topic's delete.retention.ms" in job.last_warning
 
 
+def test_time_away_in_the_middle_of_a_build_is_not_taken_for_a_slow_build(job):
+    def away(**groups_after_cleaning):
+        job.run(21)
+        clean(job, tombstones=True)
+        put(job, **groups_after_cleaning)
+        job.wake(job.processes[0])
+        job.run(3)
+
+    def one_at_a_time(topic, _, backlog):
+        is_held = build(job) == 2 and backlog <= 3 and job.scheduler.time < 30
+        return backlog if topic != "input" else 0 if is_held else 1
+
+    job.brokers.fetch_size = one_at_a_time
+    job.freeze(job.processes[0])
+    put(job, a=None, c="c")
+    away(d="d", b=None, e="e")
+    assert (build(job), job.table("result").position) == (2, {0: 4})
+    job.freeze(job.processes[0])
+    away()
+    job.settle()
+    assert ([row["k"] for row in job.table("result")], build(job)) == (["c", "d", "e"], 3)
+
+
 def test_a_topic_that_was_made_again_is_still_noticed(job):
     job.freeze(job.processes[0])
     job.brokers.input[0].records, job.brokers.input[0].end = [], 0

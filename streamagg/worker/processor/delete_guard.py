@@ -33,6 +33,7 @@ class DeleteGuard:
         self._context, self._job, self._processor = context, job, processor
         self._retentions: dict[str, tuple[float, float]] = {}  # by topic, with when each was asked
         self._read_at: dict[int, int] = {}
+        self._read_for: dict[int, float] = {}
 
     async def check(self, arrived: Arrived) -> None:
         """Call it before folding what has arrived. It never returns if tables must be rebuilt."""
@@ -46,17 +47,26 @@ class DeleteGuard:
 
     def note_folded(self, arrived: Arrived) -> None:
         for fetched, asked in _each(arrived):
+            if reading := self._time_reading(fetched.partition, asked):
+                self._read_for[fetched.partition] = reading
             self._read_at[fetched.partition] = asked
             if not fetched.behind:
                 self._processor.note_end(fetched.partition, fetched.end, asked)
 
+    def _time_reading(self, partition: int, now: int) -> float | None:
+        """In all, less any long pauses. None if this is the first fetch, or the first after one."""
+        turn = now - self._read_at.get(partition, -math.inf)
+        return self._read_for.get(partition, 0) + turn if turn < _LONGEST_TURN * 1e6 else None
+
     async def _check_gap(self, fetched: Fetched, unsure: Mapping[str, int]) -> None:
         retention, now = await self._retention(fetched.topic), self._context.environment.now()
         overdue = [id for id, since in unsure.items() if now - since > _MARGIN * retention * 1e6]
-        steady = now - self._read_at.get(fetched.partition, -math.inf) < _LONGEST_TURN * 1e6
+        reading = self._time_reading(fetched.partition, now)
         for id in overdue:
             building = fetched.offset < self._job.backfill(id).get(fetched.partition, 0)
-            if not (steady and building) or self._job.was_paused(id):
+            # Unless reading took most of that time, a new build will be quicker.
+            is_slow = reading is not None and 2 * reading >= now - unsure[id]
+            if not (is_slow and building) or self._job.was_paused(id):
                 await self._rebuild(overdue, fetched.topic, retention)
             self._warn_of_short_retention(id, fetched.topic, retention)
 
