@@ -73,6 +73,8 @@ class Combiner:
 
     def adopting(self, job: Job) -> Iterator[None]:
         """Come to have a job's tables, in steps. Nothing may be merged meanwhile."""
+        # A new table may start in an input that the shard's own log has yet to name.
+        self._roster = Roster(labels=job.inputs.roster.labels).merged(self._roster)
         for id, table in job.tables.items():
             if id not in self.tables and self.shard in job.shards_of(table):
                 merged = shard_table(TableState(table), job.starts(id), emitting=self._emitting)
