@@ -7,6 +7,7 @@ import random
 import pytest
 
 from streamagg import Position, Session, StreamaggError, Topic, UsageError, Window
+from streamagg.engine.combiner import Combiner
 from streamagg.job import inputs as inputs_module
 from streamagg.job.inputs import Inputs, Life, Listed, listed_anew
 from streamagg.job.job import Job
@@ -198,3 +199,15 @@ def test_records_count_only_if_their_broker_had_the_topic_s_id_throughout(ids):
     log = InputLog(Changing(brokers, None, bool), lambda: inputs)
     fetched, errors = asyncio.run(log.fetch(0, "a", {0: 0}, 0, 100))
     assert (len(fetched), len(errors)) == ((1, 0) if ids == (b"new", b"new") else (0, 1))
+
+
+def test_a_table_that_is_added_names_an_input_that_its_shard_has_not_heard_of():
+    topic = Topic(topic_pattern="in.*")
+    topic.table("old", select="count()")
+    logged = with_topics(define(topic, 1, {}), {"in.a": Listed(b"a", 1)})
+    combiner = Combiner(Job(topic, logged), 0)
+    logged = with_topics(logged, {"in.a": Listed(b"a", 1), "in.b": Listed(b"b", 1)})
+    topic.table("new", select="sum(x)")
+    logged = revise(logged, topic, None, (), extent=Extent({0: 0, 1: 3}, {0: 0, 1: 5}))
+    list(combiner.adopting(Job(topic, logged)))
+    assert combiner.positions()["new"] == {"in.a:0": 0, "in.b:0": 3}
