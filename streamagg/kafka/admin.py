@@ -46,11 +46,25 @@ async def ensure_topic(
         """A topic that is being deleted still exists for the controller, so ask again each time."""
         response = await _ask_controller(cluster, CreateTopicsRequest([wanted], _TIMEOUT_MS))
         ((_, code, detail),) = response.topic_errors
+        if code == codes.INVALID_REPLICATION_FACTOR and not await _has_placed(cluster, replicas):
+            raise StreamaggError(f"cannot create {topic!r}: {codes.code(code)}: {detail}")
         if code != codes.TOPIC_ALREADY_EXISTS:
             cluster.check(code, "create", topic, detail)
         return len(await retry_for(_SPREADING_SECONDS, lambda: cluster.offsets(topic, EARLIEST)))
 
     return await retry_for(REQUEST_SECONDS, create)
+
+
+async def _has_placed(cluster: Cluster, replicas: int | None) -> bool:
+    """Kafka gives one error for a wrong factor and for a right one while a broker is stopped.
+
+    A factor is taken to be right if it is the cluster's default, or if some topic has it.
+    """
+    return replicas is None or any(
+        len(nodes) == replicas
+        for _, _, _, partitions, *_ in (await cluster.metadata(None)).topics
+        for _, _, _, nodes, *_ in partitions
+    )
 
 
 async def add_partitions(cluster: Cluster, topic: str, total: int) -> None:

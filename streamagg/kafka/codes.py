@@ -13,6 +13,7 @@ OFFSET_OUT_OF_RANGE = 1
 INVALID_SESSION_TIMEOUT = 26
 TOPIC_ALREADY_EXISTS = 36
 INVALID_PARTITIONS = 37
+INVALID_REPLICATION_FACTOR = 38
 NON_EMPTY_GROUP = 68
 GROUP_ID_NOT_FOUND = 69
 
@@ -55,7 +56,8 @@ _RETRIABLE = {
     89: ("THROTTLING_QUOTA_EXCEEDED", "a quota is used up"),
     103: ("INCONSISTENT_TOPIC_ID", "the topic is being re-created"),
 }
-# Kafka does not mark these, but they pass too: with new metadata, or by joining the group again.
+# Kafka does not mark these, but they pass too: with new metadata, by joining the group again, or
+# once a broker is back.
 _PASSING = {
     -1: ("UNKNOWN_SERVER_ERROR", "the broker failed, and its own log may say why"),
     1: ("OFFSET_OUT_OF_RANGE", "an offset is not in the log"),
@@ -64,6 +66,7 @@ _PASSING = {
     22: ("ILLEGAL_GENERATION", "the group has rebalanced"),
     25: ("UNKNOWN_MEMBER_ID", "the group has dropped this member"),
     27: ("REBALANCE_IN_PROGRESS", "the group is rebalancing"),
+    38: ("INVALID_REPLICATION_FACTOR", "the cluster cannot place that many replicas"),
     55: ("OPERATION_NOT_ATTEMPTED", "the broker did not try"),
     79: ("MEMBER_ID_REQUIRED", "the group has yet to admit this member"),
     129: ("REBOOTSTRAP_REQUIRED", "the cluster has moved"),
@@ -92,7 +95,6 @@ _FINAL = {
     32: ("INVALID_TIMESTAMP", "a record's timestamp is too far from the broker's clock"),
     36: ("TOPIC_ALREADY_EXISTS", "the topic exists"),
     37: ("INVALID_PARTITIONS", "the broker does not take that number of partitions"),
-    38: ("INVALID_REPLICATION_FACTOR", "the broker needs another replication factor"),
     45: ("OUT_OF_ORDER_SEQUENCE_NUMBER", "the broker has lost an earlier batch"),
     46: ("DUPLICATE_SEQUENCE_NUMBER", "the broker has logged this batch before"),
     47: ("INVALID_PRODUCER_EPOCH", "the broker has fenced this producer"),
