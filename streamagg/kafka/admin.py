@@ -46,10 +46,13 @@ async def ensure_topic(
         """A topic that is being deleted still exists for the controller, so ask again each time."""
         response = await _ask_controller(cluster, CreateTopicsRequest([wanted], _TIMEOUT_MS))
         ((_, code, detail),) = response.topic_errors
-        if code == codes.INVALID_REPLICATION_FACTOR and not await _has_placed(cluster, replicas):
-            raise StreamaggError(f"cannot create {topic!r}: {codes.code(code)}: {detail}")
-        if code != codes.TOPIC_ALREADY_EXISTS:
-            cluster.check(code, "create", topic, detail)
+        try:
+            if code != codes.TOPIC_ALREADY_EXISTS:
+                cluster.check(code, "create", topic, detail)
+        except UnavailableError as error:
+            if code != codes.INVALID_REPLICATION_FACTOR or await _has_placed(cluster, replicas):
+                raise
+            raise StreamaggError(f"{error}; no topic has {replicas} replicas") from None
         return len(await retry_for(_SPREADING_SECONDS, lambda: cluster.offsets(topic, EARLIEST)))
 
     return await retry_for(REQUEST_SECONDS, create)

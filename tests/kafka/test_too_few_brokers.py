@@ -50,3 +50,4 @@ def test_a_worker_does_not_wait_for_more_replicas_than_any_topic_has(kafka, topi
     worker = counting("--replication-factor", 3)
     assert worker.ends() == 1
     assert "INVALID_REPLICATION_FACTOR" in worker.log
+    assert "no topic has 3 replicas" in worker.log
